@@ -1,0 +1,114 @@
+"""Maps from a black box's scores to calibrated probabilities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize
+from scipy.special import log_softmax, softmax
+
+from ._checks import non_negative
+
+FLOOR = 1e-7  # added to probabilities before their logarithm is taken
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """An affine map of log-probabilities. Call it on probabilities of shape `(n_cells, n_outputs)`."""
+
+    slopes: np.ndarray
+    """Shape `(n_outputs, n_types)`."""
+    bias: np.ndarray
+    """Shape `(n_types,)`."""
+    floor: float = FLOOR
+
+    def __call__(self, probabilities: np.ndarray) -> np.ndarray:
+        logs = np.log(probabilities + self.floor)
+        return softmax(logs @ self.slopes.astype(logs.dtype) + self.bias.astype(logs.dtype), axis=1)
+
+
+def reweighted(probabilities: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Add `logits`, one per type, to the logits of every cell."""
+    weights = np.exp((logits - logits.max()).clip(-60)).astype(probabilities.dtype)
+    return probabilities * weights / (probabilities @ weights)[:, None]
+
+
+def recalibrate(probabilities: ArrayLike, *, reference: ArrayLike, prevalence: ArrayLike) -> np.ndarray:
+    """Move probabilities, `(n_cells, n_types)`, from the `reference` composition to another, by Bayes' rule."""
+    before, after = non_negative("reference", reference), non_negative("prevalence", prevalence)
+    ratio = np.divide(after, before, out=np.zeros(len(before)), where=before > 0)
+    return reweighted(non_negative("probabilities", probabilities), np.log(ratio + 1e-30))
+
+
+def _cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the loss, and its gradient in the logits."""
+    logs, hits = log_softmax(logits, axis=1), (np.arange(len(labels)), labels)
+    gradient = np.exp(logs)
+    gradient[hits] -= 1
+    return -logs[hits].sum(dtype=float), gradient
+
+
+def temperature_scaling(probabilities: ArrayLike, labels: ArrayLike) -> Calibration:
+    """Fit bias-corrected temperature scaling (Alexandari and others, 2020) by maximum likelihood.
+
+    Parameters
+    ----------
+    probabilities
+        Shape `(n_cells, n_types)`, for cells that the classifier never saw.
+    labels
+        Each cell's true type, as a column number.
+    """
+    logs, labels = np.log(non_negative("probabilities", probabilities) + FLOOR), np.asarray(labels)
+    start = np.r_[1.0, np.zeros(logs.shape[1])]
+
+    def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _cross_entropy(w[0] * logs + w[1:], labels)
+        pull = 0.01 * (w - start)  # keeps the bias of a type without cells finite
+        return value + pull @ (w - start) / 2, np.r_[(gradient * logs).sum(), gradient.sum(0)] + pull
+
+    w = optimize.minimize(loss, start, jac=True, method="L-BFGS-B").x
+    return Calibration(w[0] * np.eye(logs.shape[1]), w[1:])
+
+
+def fit_logistic(x: np.ndarray, labels: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the slopes and intercepts of a multinomial regression with standard normal priors on the slopes.
+
+    Unlike scikit-learn's, it has one column per type even with one or two types, or with types that have no cells.
+    """
+    design = np.c_[x, np.ones(len(x))].astype(np.float32)
+    precision = np.r_[np.ones(x.shape[1]), 0.01][:, None]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        w = flat.reshape(-1, n_types)
+        value, gradient = _cross_entropy(design @ w.astype(np.float32), labels)
+        return (value + (precision * w**2).sum() / 2) / len(x), (design.T @ gradient + precision * w).ravel() / len(x)
+
+    start = np.zeros(design.shape[1] * n_types)
+    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200, "gtol": 1e-4})
+    weights = found.x.reshape(-1, n_types).astype(np.float32)
+    return weights[:-1], weights[-1]
+
+
+def best_sharpness(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Return the multiple of the logits with the lowest Brier score. A few wrong labels would rule the likelihood."""
+
+    def brier(log_sharpness: float) -> float:
+        p = softmax(float(np.exp(log_sharpness)) * logits, axis=1)
+        return (p**2).sum(dtype=float) - 2 * p[np.arange(len(labels)), labels].sum(dtype=float) + log_sharpness**2
+
+    return float(np.exp(optimize.minimize_scalar(brier, bounds=(-3, 3), options={"xatol": 0.01}).x))
+
+
+def matching_bias(probabilities: np.ndarray, labels: np.ndarray, *, doubt: float, precision: float) -> np.ndarray:
+    """Return the biases at which the probabilities add up to the labels' counts, shrunk toward zero.
+
+    `precision` is that of their normal prior. They shrink by a further factor of `1 + doubt`.
+    """
+    counts = np.bincount(labels, minlength=probabilities.shape[1])
+    bias = np.zeros(len(counts))
+    for _ in range(25):
+        p = reweighted(probabilities, bias)
+        information = (p * (1 - p)).sum(0, dtype=float)
+        prior = doubt * information + precision
+        bias += (0.7 * (counts - p.sum(0, dtype=float) - prior * bias) / (information + prior)).clip(-1, 1)
+    return bias

@@ -1,0 +1,182 @@
+"""The quantifier that allows for differences between donors. `docs/methods.md` gives the model."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from ._calibration import reweighted
+from ._mixture import dirichlet
+
+SHIFT_SD = 3.0  # prior of the shift in each type's logit
+# The power is how much of a change in log prevalence reaches the logits. It is learned for ordinary donors. In an
+# unusual sample, whose cells were probably selected by type, it rises by up to this share of the way to one.
+SELECTED = 0.87
+TURNING_POINT = 1.5  # a sample that is this many times as unusual as a typical donor gets half of that rise
+POWER_SD = 0.2  # doubt about the power
+TAIL_DF = 5  # of the Student distribution of a donor's bias
+NEGLIGIBLE = 1e-3  # smaller probabilities are rounded at random, to this or to zero
+POPULATION_PRIOR = 4.0  # imagined cells in all, shared equally among the types, but at most half a cell for each
+
+
+@dataclass(frozen=True)
+class DonorVariation:
+    """What the reference's held-out donors say about the next donor."""
+
+    prevalence: np.ndarray
+    """The composition at which the probabilities are calibrated, `(n_types,)`."""
+    typical_distance: float
+    """Twice the squared Hellinger distance of a typical donor's composition from `prevalence`."""
+    power: float
+    """How much of an ordinary donor's change in log prevalence reaches the logits."""
+    bias_scales: np.ndarray
+    """Equally likely values of the scale of each type's bias, `(n_values, n_types)`."""
+    bias_root: np.ndarray
+    """Square root of the correlation between the types' biases, `(n_types, n_types)`."""
+    shared: float
+    """The share of the biases' variance that is error in the reference, and so the same in every sample."""
+
+
+class Shift(NamedTuple):
+    """The most probable shift of a sample's logits."""
+
+    power: float
+    logits: np.ndarray
+    precision: np.ndarray
+    probabilities: np.ndarray
+
+
+class Composition(NamedTuple):
+    """One sample's result, in numbers of cells."""
+
+    expected: np.ndarray
+    """The expected number of each type at the most probable shift, `(n_types,)`."""
+    draws: np.ndarray
+    """Posterior draws of those numbers, `(n_draws, n_types)`."""
+    probabilities: np.ndarray
+    """Each cell's probabilities at the most probable shift, `(n_cells, n_types)`."""
+
+
+def distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Return twice the squared Hellinger distance between two compositions, given in any units."""
+    return float(((np.sqrt(first / first.sum()) - np.sqrt(second / second.sum())) ** 2).sum())
+
+
+def most_probable_shift(
+    probabilities: np.ndarray, prevalence: np.ndarray, typical_distance: float, power: float
+) -> Shift:
+    """Maximise the posterior of `hierarchical_model` over the shift, by Newton's method."""
+    n_cells, n_types = probabilities.shape
+    usual = typical_distance + (n_types - 1) / (4 * n_cells)
+    unusual = (distance(probabilities.sum(0, dtype=float), prevalence) / (TURNING_POINT * usual)) ** 2
+    power += (1 - power) * SELECTED * unusual / (1 + unusual)
+    logits = np.zeros(n_types)
+    for _ in range(100):
+        adjusted = reweighted(probabilities, logits)
+        overlap = (adjusted.T @ adjusted).astype(float)
+        found, implied = overlap.sum(1), n_cells * prevalence * np.exp(logits / power)
+        # The maximum keeps the matrix positive definite on the way, and hardly matters at the top.
+        precision = np.diag(np.maximum(found, implied) / power - found + SHIFT_SD**-2) + overlap
+        step = np.linalg.solve(precision, found - implied - logits / SHIFT_SD**2)
+        if np.abs(step).max() < 1e-3:
+            break
+        logits += step.clip(-power * 2, power * 2)
+    return Shift(power, logits, precision, adjusted)
+
+
+def bias_draws(variation: DonorVariation, shared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a new donor's biases, given standard normal draws `(n_draws, n_types)` that all samples share."""
+    normal = variation.shared**0.5 * shared + (1 - variation.shared) ** 0.5 * rng.standard_normal(shared.shape)
+    tails = np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, (len(shared), 1)))
+    return normal @ variation.bias_root.T * tails * rng.choice(variation.bias_scales, len(shared))
+
+
+def composition(
+    probabilities: np.ndarray,
+    variation: DonorVariation,
+    shared: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    inflation: float = 1.0,
+    extra_bias: float = 0.0,
+    strange: np.ndarray | None = None,
+) -> Composition:
+    """Estimate how many of one sample's cells are of each type.
+
+    The shift's posterior is taken to be normal. The biases and the cells' types are then drawn exactly.
+
+    Parameters
+    ----------
+    probabilities
+        Calibrated probabilities, `(n_cells, n_types)`.
+    shared
+        Standard normal draws, `(n_draws, 1 + n_types)`, for the error in the power and in the reference. Passing the
+        same ones for each sample makes their draws joint.
+    inflation, extra_bias
+        For a sample that the reference fits badly: a factor on the donor's biases, and the standard deviation of a
+        further bias in each logit.
+    strange
+        Marks the cells that look like no type. In half of the draws they all go to one type, taken at random.
+        Types of which the reference has seen little are the likelier.
+    """
+    doubt, shared, n_draws = shared[:, :1], shared[:, 1:], len(shared)
+    shift = most_probable_shift(probabilities, variation.prevalence, variation.typical_distance, variation.power)
+    logits = rng.standard_normal(shared.shape) @ np.linalg.inv(np.linalg.cholesky(shift.precision))
+    logits += POWER_SD * doubt * shift.logits / shift.power
+    logits += inflation * bias_draws(variation, shared, rng) + extra_bias * rng.standard_normal(shared.shape)
+    if strange is None or not strange.any():
+        draws = draw_types(shift.probabilities, logits, rng)
+    else:
+        apart = draw_types(shift.probabilities[strange], logits, rng)
+        odds = variation.prevalence**-0.5
+        apart[1::2] = strange.sum() * rng.multinomial(1, odds / odds.sum(), n_draws // 2)
+        draws = apart + draw_types(shift.probabilities[~strange], logits, rng)
+    return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities)
+
+
+def population_draws(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw the prevalences of the population from which these numbers of cells, `(n_draws, n_types)`, were taken."""
+    return dirichlet(cells + min(0.5, POPULATION_PRIOR / cells.shape[-1]), rng)
+
+
+def draw_types(probabilities: np.ndarray, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each row of `logits`, add it to the cells' logits, draw every cell's type, and count them."""
+    weights = np.exp((logits - logits.max(1, keepdims=True)).clip(-60)).T.astype(np.float32, order="C")
+    # Each cell reads its own stretch of one pool of uniform numbers, which is far cheaper than drawing them all.
+    # Within a draw, no two cells share a number.
+    pool = rng.random(64 * len(probabilities) + max(logits.shape), np.float32)
+    starts = 64 * np.arange(len(probabilities)) + rng.integers(64, size=len(probabilities))
+    counts = np.zeros(weights.shape, np.int32)
+    _count_types(np.ascontiguousarray(probabilities, np.float32), weights, pool, starts, counts)
+    return counts.T.astype(float)
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_types(
+    probabilities: np.ndarray, weights: np.ndarray, pool: np.ndarray, starts: np.ndarray, counts: np.ndarray
+) -> None:
+    n_types, n_draws = weights.shape
+    kinds, chances = np.empty(n_types, np.int64), np.empty(n_types, np.float32)
+    left = np.empty(n_draws, np.float32)
+    for cell in range(len(probabilities)):
+        uniform, n_kinds = pool[starts[cell] :], 0
+        for kind in range(n_types):
+            if probabilities[cell, kind] > NEGLIGIBLE * uniform[kind]:
+                kinds[n_kinds], chances[n_kinds] = kind, max(probabilities[cell, kind], NEGLIGIBLE)
+                n_kinds += 1
+        left[:] = 0
+        for k in range(n_kinds):
+            weight, chance = weights[kinds[k]], chances[k]
+            for draw in range(n_draws):
+                left[draw] += chance * weight[draw]
+        for draw in range(n_draws):
+            left[draw] *= uniform[draw]
+        for k in range(n_kinds):
+            # The last type takes whatever rounding has left over.
+            weight, chance, count = weights[kinds[k]], chances[k], counts[kinds[k]]
+            chance = chance if k < n_kinds - 1 else np.float32(np.inf)
+            for draw in range(n_draws):
+                before = left[draw]
+                left[draw] = before - chance * weight[draw]
+                count[draw] += np.int32((before >= 0) & (left[draw] < 0))
