@@ -1,0 +1,1 @@
+"""Input as users bring it, checked and brought into one form. Every public function reads AnnData through here."""

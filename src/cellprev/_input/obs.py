@@ -1,0 +1,181 @@
+"""Columns of `obs` as codes and names: samples, labels and facts about samples."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._messages import examples
+
+MAX_TYPES = 1000
+MAX_SAMPLES = 20_000
+# Words that may mean "no label". They are never taken for a cell type without the user's say.
+SUSPECT_LABELS = frozenset(
+    {"unknown", "unassigned", "unlabeled", "unlabelled", "unannotated", "unclassified", "undetermined", "unidentified"}
+    | {"not assigned", "nan", "na", "n/a", "#n/a", "<na>", "none", "null", "-", "?", "-1"}
+)
+
+Markers = str | Sequence[str] | None
+Grouping = Mapping[str, str] | Mapping[str, Sequence[str]]  # from types to groups, or from groups to their types
+
+
+class Coded(NamedTuple):
+    """Each cell's index into `names`, or -1 where it has none."""
+
+    codes: np.ndarray
+    names: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Coded":
+        """Keep some cells, and the names that they use."""
+        codes = self.codes[rows]
+        used = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
+        return Coded(np.r_[np.cumsum(used) - 1, -1][codes], self.names[used])
+
+    def groups(self) -> list[np.ndarray]:
+        """Return the rows of each name."""
+        ends = np.bincount(self.codes + 1, minlength=len(self.names) + 1).cumsum()
+        return np.split(np.argsort(self.codes, kind="stable"), ends)[1:-1]
+
+
+def text(value: Any) -> str:
+    """Spell a value as a name. A column of integers with gaps arrives as floats, so 1.0 is "1"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def folded(names: Iterable[Any]) -> list[str]:
+    """Return the form in which names of types and genes are compared."""
+    return [text(name).casefold() for name in names]
+
+
+def positions(names: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
+    """Return where each name stands in `among`, whatever its letter case, or -1."""
+    index = {name: position for position, name in enumerate(folded(among))}
+    return np.array([index.get(name, -1) for name in folded(names)], dtype=int)
+
+
+def located(names: Iterable[Any], types: np.ndarray, argument: str) -> np.ndarray:
+    """Return where each name stands among `types`, or say which types exist."""
+    names = list(names)
+    places = positions(names, types)
+    if unknown := [name for name, place in zip(names, places, strict=True) if place < 0]:
+        raise ValueError(f"`{argument}` names {examples(unknown)}, but the types are {examples(types, 50)}.")
+    return places
+
+
+def grouped(grouping: Grouping, types: np.ndarray, argument: str) -> np.ndarray:
+    """Return the name of each type's group, or "" where it has none."""
+    if not isinstance(grouping, Mapping):
+        raise ValueError(f"`{argument}` must map types to groups, or groups to lists of types. Got {grouping!r}.")
+    pairs = [
+        pair
+        for key, value in grouping.items()
+        for pair in ([(member, key) for member in value] if pd.api.types.is_list_like(value) else [(key, value)])
+    ]
+    places = located([member for member, _ in pairs], types, argument)
+    if len(set(places)) < len(places):
+        raise ValueError(f"`{argument}` puts {examples(types[np.flatnonzero(np.bincount(places) > 1)])} in two groups.")
+    names = dict(zip(places.tolist(), (text(group) for _, group in pairs), strict=True))
+    return np.array([names.get(place, "") for place in range(len(types))])
+
+
+def in_order(values: np.ndarray) -> Coded:
+    """Code values by their first appearance."""
+    codes, names = pd.factorize(values)
+    return Coded(codes, np.asarray(names, values.dtype))
+
+
+def frame(table: Any) -> pd.DataFrame:
+    """Return `obs` or `var` as a DataFrame, also from a lazily read AnnData."""
+    return table if isinstance(table, pd.DataFrame) else table.to_memory()
+
+
+def column(adata: AnnData, key: str, argument: str) -> pd.Series:
+    """Return a column of `obs`, or say which ones exist."""
+    if not isinstance(adata, AnnData):
+        raise ValueError(f"Expected an AnnData, got {type(adata).__name__}.")
+    obs = frame(adata.obs)
+    if not isinstance(key, str) or key not in obs.columns:
+        raise ValueError(f"`{argument}={key!r}` is not a column of `obs`. It has: {examples(obs.columns, 40)}.")
+    if obs.empty:
+        raise ValueError("The AnnData has no cells.")
+    return obs[key]
+
+
+def encode(values: pd.Series, argument: str, limit: int, *, fold: bool, blank: Iterable[str] = ()) -> Coded:
+    """Code a column. With `fold`, spellings that differ in letter case are one, named by the commonest."""
+    codes, levels = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
+    if len(levels) > limit or len(levels) > max(100, (codes >= 0).sum() / 2):
+        raise ValueError(
+            f"`{argument}={values.name!r}` has {len(levels):,} distinct values in {len(values):,} cells, such as "
+            f"{examples(levels, 3)}. Is it a column of barcodes or measurements? The limit is {limit:,} values, with "
+            "two cells or more to a value on average."
+        )
+    spellings = [text(level) for level in levels]
+    keys = folded(spellings) if fold else spellings
+    sizes = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
+    best = {key: name for _, name, key in sorted(zip(sizes, spellings, keys, strict=True))}
+    order = dict.fromkeys(keys if isinstance(values.dtype, pd.CategoricalDtype) else sorted(keys))
+    index = {key: code for code, key in enumerate(key for key in order if key not in {"", *folded(blank)})}
+    return Coded(np.array([index.get(key, -1) for key in keys] + [-1])[codes], np.array([best[k] for k in index], str))
+
+
+def units(adata: AnnData, key: str, argument: str) -> Coded:
+    """Return the samples or the donors. Every cell must have one."""
+    coded = encode(column(adata, key, argument), argument, MAX_SAMPLES, fold=False)
+    if missing := int((coded.codes < 0).sum()):
+        raise ValueError(
+            f"{missing:,} cells have no value in `{argument}={key!r}`, such as "
+            f"{examples(adata.obs_names[coded.codes < 0], 3)}. Fill them in or remove those cells. "
+            f"`obs` has: {examples(frame(adata.obs).columns, 40)}."
+        )
+    return coded
+
+
+def markers(unlabelled: Markers) -> list[str]:
+    """Return the `unlabelled` option as a list."""
+    return [] if unlabelled is None else [text(marker) for marker in np.atleast_1d(np.asarray(unlabelled, object))]
+
+
+def labels(adata: AnnData, key: str, unlabelled: Markers, argument: str = "label_key") -> Coded:
+    """Return the cell types. Once `unlabelled` is given, even empty, every other word is taken as a type."""
+    coded = encode(column(adata, key, argument), argument, MAX_TYPES, fold=True, blank=markers(unlabelled))
+    suspects = [str(name) for name in coded.names if name.casefold() in SUSPECT_LABELS]
+    if suspects and unlabelled is None:
+        raise ValueError(
+            f"`{argument}={key!r}` holds {examples(suspects)}, which may not be a cell type. Pass "
+            f"`unlabelled={suspects!r}` to have those cells estimated, or `unlabelled=[]` to keep them as a type."
+        )
+    return coded
+
+
+def varying(values: pd.Series, samples: Coded) -> np.ndarray:
+    """Return the names of the samples within which a column has several values."""
+    codes, last = pd.factorize(values)[0], np.zeros(len(samples.names), int)
+    last[samples.codes] = codes
+    return samples.names[np.unique(samples.codes[codes != last[samples.codes]])]
+
+
+def per_sample(values: pd.Series, samples: Coded) -> pd.Series:
+    """Return the one value that each sample has in a column, indexed by sample."""
+    if len(names := varying(values, samples)):
+        raise ValueError(f"`obs[{values.name!r}]` must have one value per sample, but varies within {examples(names)}.")
+    return values.iloc[np.unique(samples.codes, return_index=True)[1]].set_axis(samples.names)
+
+
+def fingerprints(adata: AnnData, samples: Coded, keys: Iterable[str]) -> np.ndarray:
+    """Return a number per sample that changes with its cells and their values in `keys`, but not with their order."""
+    obs = frame(adata.obs)
+    cells = pd.util.hash_array(np.asarray(obs.index.astype(str), object), categorize=False)
+    for key in keys:
+        codes, levels = pd.factorize(obs[key])
+        digests = [hashlib.sha256(name.encode()).digest()[:8] for name in [*folded(levels), ""]]
+        cells = pd.util.hash_array(cells ^ np.frombuffer(b"".join(digests), "<u8")[codes])
+    totals = np.zeros(len(samples.names) + 1, np.uint64)
+    np.add.at(totals, samples.codes, cells)
+    return totals[:-1].view(np.int64)

@@ -1,0 +1,112 @@
+"""What users supply for each cell in place of expression: an embedding, predictions, probabilities or evidence."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from .._messages import examples
+from . import obs
+
+MAX_LEVELS, N_BINS = 50, 8
+
+
+class Outputs(NamedTuple):
+    """A black box's verdict on each cell: the code of an output, and perhaps the probabilities of all of them."""
+
+    names: np.ndarray
+    codes: np.ndarray
+    probabilities: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Outputs":
+        return Outputs(self.names, self.codes[rows], None if self.probabilities is None else self.probabilities[rows])
+
+    def used(self) -> "Outputs":
+        """Drop the hard labels that no cell has."""
+        codes, names = obs.Coded(self.codes, self.names).take(np.arange(len(self.codes)))
+        return Outputs(names, codes, None) if self.probabilities is None else self
+
+    def ordered(self, names: np.ndarray) -> "Outputs":
+        """Put the outputs in the order of `names`. Any others follow."""
+        places = obs.positions(self.names, names)
+        extra = self.names[places < 0]
+        places[places < 0] = len(names) + np.arange(len(extra))
+        probabilities = None
+        if self.probabilities is not None:
+            probabilities = np.zeros((len(self.codes), len(names) + len(extra)), np.float32)
+            probabilities[:, places] = self.probabilities
+        return Outputs(np.concatenate([names, extra]), places[self.codes], probabilities)
+
+
+def _table(adata: AnnData, key: str, argument: str) -> tuple[np.ndarray, Any]:
+    if key not in adata.obsm:
+        raise ValueError(f"`{argument}={key!r}` is not in `obsm`. It has: {examples(adata.obsm, 20)}.")
+    table = adata.obsm[key]
+    table = table.to_memory() if hasattr(table, "to_memory") else table
+    try:
+        values = np.asarray(table.toarray() if sparse.issparse(table) else table, np.float32)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"`obsm[{key!r}]` must hold numbers only: {error}.") from None
+    if values.ndim != 2 or not values.shape[1] or not np.isfinite(values).all():
+        raise ValueError(f"`obsm[{key!r}]` must be a table of numbers with no NaN or infinite values.")
+    return values, getattr(table, "columns", None)
+
+
+def embedding(adata: AnnData, key: str) -> np.ndarray:
+    """Return `obsm[key]` as floats."""
+    return _table(adata, key, "use_rep")[0]
+
+
+def predictions(adata: AnnData, key: str) -> Outputs:
+    """Return a column of predicted labels or clusters. Having no prediction is an output too."""
+    codes, names = obs.labels(adata, key, [], "prediction_key")
+    if (codes < 0).any():
+        codes, names = np.where(codes < 0, len(names), codes), np.append(names, "(no prediction)")
+    return Outputs(names, codes, None)
+
+
+def probabilities(adata: AnnData, key: str) -> Outputs:
+    """Return a table of probabilities with rows scaled to one. An array takes its names from `uns[key]["types"]`."""
+    values, columns = _table(adata, key, "probability_key")
+    if (values < 0).any() or values.shape[1] < 2:
+        raise ValueError(
+            f"`probability_key={key!r}` must hold probabilities of two or more outputs, with no negative values. "
+            "Turn logits or decision scores into probabilities with a softmax."
+        )
+    if columns is None:
+        columns = adata.uns.get(key, {}).get("types", [f"column {i}" for i in range(values.shape[1])])
+    if not len(set(obs.folded(columns))) == len(columns) == values.shape[1] <= obs.MAX_TYPES:
+        raise ValueError(
+            f"`obsm[{key!r}]` needs one distinct name for each of its {values.shape[1]:,} columns, and may have "
+            f"{obs.MAX_TYPES:,} at most. Got {examples(columns)}."
+        )
+    values = values + np.float32(1e-30)
+    return Outputs(np.array([obs.text(name) for name in columns]), values.argmax(1), values / values.sum(1)[:, None])
+
+
+def evidence_levels(values: pd.Series) -> np.ndarray:
+    """Return the names of a column's categories or, for a measurement, the edges between its bins."""
+    values = values.dropna()
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > N_BINS:
+        return np.unique(np.quantile(values.to_numpy(float), np.arange(1, N_BINS) / N_BINS))
+    names = obs.encode(values, "evidence_key", MAX_LEVELS, fold=True).names
+    if len(names) < 2:
+        raise ValueError(f"`evidence_key={values.name!r}` must vary among the labelled cells, to learn what it means.")
+    return names
+
+
+def evidence_codes(values: pd.Series, levels: np.ndarray) -> np.ndarray:
+    """Return each cell's category or bin, or -1 where it has no evidence."""
+    if levels.dtype.kind == "f":
+        numbers = pd.to_numeric(values).to_numpy(float, na_value=np.nan)
+        return np.where(np.isnan(numbers), -1, np.searchsorted(levels, numbers))
+    codes, names = obs.encode(values, "evidence_key", MAX_LEVELS, fold=True)
+    places = obs.positions(names, levels)
+    if (places < 0).any():
+        raise ValueError(
+            f"`evidence_key={values.name!r}` holds {examples(names[places < 0])}, which no labelled cell has. "
+            f"Use the labelled cells' values ({examples(levels)}), or leave those cells empty."
+        )
+    return np.r_[places, -1][codes]

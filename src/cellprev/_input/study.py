@@ -1,0 +1,80 @@
+"""An AnnData with the keys that say what is what in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import obs, outputs
+from .expression import Expression, expression
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Where a reference and its queries keep their data. At most one of the first three is set."""
+
+    use_rep: str | None = None
+    prediction_key: str | None = None
+    probability_key: str | None = None
+    evidence_key: str | None = None
+    donor_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Study:
+    """The checked columns of an AnnData. The per-cell data are read when they are first needed."""
+
+    adata: AnnData
+    keys: Keys
+    layer: str | None
+    samples: obs.Coded
+    donors: obs.Coded
+    labels: obs.Coded
+
+    @classmethod
+    def read(
+        cls,
+        adata: AnnData,
+        keys: Keys,
+        *,
+        sample_key: str,
+        label_key: str | None,
+        unlabelled: obs.Markers,
+        layer: str | None,
+    ) -> "Study":
+        if sum(key is not None for key in (keys.use_rep, keys.prediction_key, keys.probability_key, layer)) > 1:
+            raise ValueError("Give only one of `layer`, `use_rep`, `prediction_key` and `probability_key`.")
+        samples = donors = obs.units(adata, sample_key, "sample_key")
+        if keys.donor_key is not None:
+            donors = obs.units(adata, keys.donor_key, "donor_key")
+            obs.per_sample(pd.Series(donors.codes, name=keys.donor_key), samples)
+        blank = obs.Coded(np.full(adata.n_obs, -1), np.array([], str))
+        labels = blank if label_key is None else obs.labels(adata, label_key, unlabelled)
+        return cls(adata, keys, layer, samples, donors, labels)
+
+    @cached_property
+    def cells(self) -> Expression | np.ndarray:
+        """What a built-in classifier reads."""
+        return cells(self.adata, self.keys.use_rep, self.layer)
+
+    @cached_property
+    def outputs(self) -> outputs.Outputs | None:
+        """What the user's own classifier said, if there is one."""
+        if self.keys.prediction_key is not None:
+            return outputs.predictions(self.adata, self.keys.prediction_key)
+        return (
+            None if self.keys.probability_key is None else outputs.probabilities(self.adata, self.keys.probability_key)
+        )
+
+    @cached_property
+    def evidence(self) -> pd.Series | None:
+        """A further call or score for each cell."""
+        key = self.keys.evidence_key
+        return None if key is None else obs.column(self.adata, key, "evidence_key")
+
+
+def cells(adata: AnnData, use_rep: str | None, layer: str | None) -> Expression | np.ndarray:
+    """Return the embedding, if one is named, or else the expression."""
+    return expression(adata, layer) if use_rep is None else outputs.embedding(adata, use_rep)

@@ -1,0 +1,75 @@
+"""Results in the shapes that other tools take."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._input import obs
+from .._layout import stored
+from .._messages import examples
+from ._prevalence import draws
+from ._results import methods, names
+
+
+def composition(adata: AnnData, **options: Any) -> pd.DataFrame:
+    """Return one method's estimates as a wide table of samples by types. It takes the options of :func:`draws`."""
+    found = draws(adata, **options)
+    return pd.DataFrame(
+        found.estimates, pd.Index(found.samples, name="sample"), pd.Index(found.types, name="cell_type")
+    )
+
+
+def samples(adata: AnnData, **options: Any) -> AnnData:
+    """Return an AnnData of samples by types, as scCODA takes it. It takes the options of :func:`draws` but `among`.
+
+    `X` holds the estimated numbers of cells, rounded, and `layers["prevalence"]` the fractions. `obs` has every column
+    that is constant within each sample. A tool that reads `X` takes the counts to be exact.
+    """
+    found = draws(adata, among=None, **{"scope": "cells"} | options)
+    sample_key = settings(adata, key=options.get("key", "prevalence"))["sample_key"]
+    units = obs.units(adata, sample_key, "sample_key")
+    constant = [values for _, values in obs.frame(adata.obs).items() if not len(obs.varying(values, units))]
+    facts = pd.concat([obs.per_sample(values, units) for values in constant], axis=1).loc[found.samples]
+    counts = (found.estimates * found.n_cells[:, None]).round()
+    return AnnData(counts, obs=facts, var=pd.DataFrame(index=found.types), layers={"prevalence": found.estimates})
+
+
+def arviz(adata: AnnData, **options: Any) -> Any:
+    """Return one method's draws as an `xarray.Dataset`, for ArviZ. It takes the options of :func:`draws`.
+
+    Its variable `prevalence` has the dimensions `chain`, `draw`, `biopsy` and `cell_type`. The stored draws are thinned
+    and form one chain. :func:`diagnostics` has the R-hat of the full run.
+    """
+    import xarray
+
+    found = draws(adata, **options)
+    coordinates = {
+        "chain": [0],
+        "draw": np.arange(found.values.shape[1]),
+        "biopsy": found.samples,
+        "cell_type": found.types,
+    }
+    return xarray.Dataset({"prevalence": (list(coordinates), found.values.swapaxes(0, 1)[None])}, coordinates)
+
+
+def probabilities(adata: AnnData, *, key: str = "prevalence") -> pd.DataFrame:
+    """Return each cell's probabilities of the types.
+
+    By default they come from :func:`cellprev.tl.prevalence`, and are recalibrated to the composition that its first
+    method estimated for the cell's sample. `key="predicted_type"` gives those of :func:`cellprev.tl.classify`.
+    """
+    table = f"{key}_probabilities"
+    if table not in adata.obsm or table not in adata.uns:
+        raise ValueError(f"There are no probabilities for `key={key!r}`. `obsm` has: {examples(adata.obsm, 20)}.")
+    return pd.DataFrame(np.array(adata.obsm[table]), adata.obs_names, names(adata.uns[table]["types"]))
+
+
+def settings(adata: AnnData, *, key: str = "prevalence") -> dict[str, Any]:
+    """Return the options with which a result was made, and the version of cellprev that made it."""
+    result = stored(adata, key, "prevalence", "validate", "compare")
+    found = result["params"] | {f"reference_{name}": value for name, value in result.get("reference", {}).items()}
+    found = {name: np.asarray(value).tolist() for name, value in sorted(found.items())}
+    run = {"methods": methods(result, None)} if "methods" in result else {}
+    return {"cellprev_version": str(result["cellprev_version"]), **run, **found}

@@ -1,0 +1,5 @@
+"""Preprocessing."""
+
+from ._log_tpm import log_tpm
+
+__all__ = ["log_tpm"]

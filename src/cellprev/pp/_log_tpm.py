@@ -1,0 +1,55 @@
+"""The paper's normalisation."""
+
+from functools import partial
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+from .._input.expression import expression
+from .._input.writing import check_writable, write
+from .._learn.normalise import normalised
+
+
+def _logged(target: float, block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
+    width = block.shape[1]
+    return normalised(block, np.arange(width), np.ones(width, bool), width, target).log1p()
+
+
+def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6, key_added: str | None = None) -> None:
+    """Scale each cell to a million and take `log(1 + x)`. Values that are logged already are not logged twice.
+
+    No other function needs this step: each normalises what it reads. Gene length is not corrected for, so counts
+    become counts per million.
+
+    Parameters
+    ----------
+    adata
+        Counts or TPM, logged or not.
+    layer
+        Read this layer in place of `X`.
+    target_sum
+        Each cell's total before the logarithm.
+    key_added
+        Write to this layer, and leave the input as it is.
+
+    Returns
+    -------
+    Replaces `X` or `layer`, or sets `layers[key_added]`. The result is in memory, and dense if the input was.
+    """
+    check_writable(adata, key_added or "X")
+    if not 0 < target_sum < np.inf:
+        raise ValueError(f"`target_sum` must be positive, got {target_sum!r}.")
+    source, destination = expression(adata, layer), key_added or layer
+    if source.name == "raw.X":
+        raise ValueError("`X` holds negative values, so it is scaled. Call this on `adata.raw.to_adata()`.")
+    if destination is None and (adata.isbacked or adata.is_view):
+        raise ValueError("`X` belongs to a file or to another AnnData. Pass `key_added`, or work on a copy.")
+    blocks = source.map(partial(_logged, target_sum), np.arange(adata.n_obs), "Normalising")
+    result = sparse.csr_matrix(sparse.vstack(list(blocks)))
+    result = result.toarray() if isinstance(source.matrix, np.ndarray) else result
+    if destination is None:
+        adata.X = result
+        adata.uns["log1p"] = {"base": None}  # scanpy's mark
+    else:
+        write(adata, layers={destination: result})
