@@ -7,10 +7,22 @@ from ._messages import CellprevWarning
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import core, datasets, get, pl, pp, report, tl
+    from . import core, datasets, get, paper, pl, pp, report, tl
     from .tl import read_reference
 
-__all__ = ["CellprevWarning", "__version__", "core", "datasets", "get", "pl", "pp", "read_reference", "report", "tl"]
+__all__ = [
+    "CellprevWarning",
+    "__version__",
+    "core",
+    "datasets",
+    "get",
+    "paper",
+    "pl",
+    "pp",
+    "read_reference",
+    "report",
+    "tl",
+]
 
 
 def __getattr__(name: str) -> Any:

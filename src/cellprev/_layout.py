@@ -1,5 +1,7 @@
 """What `tl` writes into `uns` and `get` reads back have in common: a version, and a record of the cells used."""
 
+import json
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,6 +31,18 @@ def stamp(adata: AnnData, kind: str, sample_key: str | None, watched: Iterable[s
         "fingerprints": obs.fingerprints(adata, samples, keys),
     }
     return {"kind": kind, "format_version": FORMAT_VERSION, "cellprev_version": __version__, "made_from": made_from}
+
+
+def storable(value: Any) -> Any:
+    """Return lists and mappings as JSON, since they may hold names that a file could not take as keys."""
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
+    return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+
+
+def signature(result: dict[str, Any]) -> int:
+    """Return a number that changes with a result's estimates."""
+    return sum(zlib.crc32(method["estimates"]["population"].tobytes()) for method in result["methods"].values())
 
 
 def stored(adata: AnnData, key: str, *kinds: str) -> dict[str, Any]:

@@ -90,6 +90,17 @@ def in_order(values: np.ndarray) -> Coded:
     return Coded(codes, np.asarray(names, values.dtype))
 
 
+def tally(first: np.ndarray, second: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Count the pairs of two codes."""
+    return np.bincount(first * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def typed(values: pd.Series) -> pd.Series:
+    """Turn a column of text into numbers if that is all it holds, and otherwise into categories."""
+    numbers = pd.to_numeric(values, errors="coerce")
+    return numbers if numbers.count() == values.count() else values.astype("category")
+
+
 def frame(table: Any) -> pd.DataFrame:
     """Return `obs` or `var` as a DataFrame, also from a lazily read AnnData."""
     return table if isinstance(table, pd.DataFrame) else table.to_memory()

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from .normalise import normalised, unsigned
 
+TARGET_SUM = 1e4
+PROJECTION_CELLS = 8000  # more would hardly change the components
 N_COMPONENTS = 50
 N_VARIABLE, N_MARKERS = 2000, 1000
 

@@ -1,6 +1,7 @@
 """Arrays in, arrays out: estimators, models, sampling and diagnostics."""
 
 from ._bayes import posterior, posterior_mode
+from ._bins import bins, clusters
 from ._calibration import Calibration, recalibrate, temperature_scaling
 from ._draws import Interval, Posterior, interval
 from ._estimators import Estimate, SingularMatrixError, bootstrap, estimate, project_to_simplex
@@ -14,7 +15,9 @@ __all__ = [
     "Posterior",
     "Separation",
     "SingularMatrixError",
+    "bins",
     "bootstrap",
+    "clusters",
     "em",
     "estimate",
     "gibbs",

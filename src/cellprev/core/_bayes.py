@@ -29,7 +29,7 @@ def _climb(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Run EM on the prevalences and the rates together, where `alpha` and `shape` are their imagined cells."""
     prevalence = np.full((len(counts), len(alpha)), 1 / len(alpha))
-    matrix = np.broadcast_to(rates(shape + 1e-3), (len(counts), *shape.shape))
+    matrix = rates(shape + 1e-3)
     for _ in range(max_iter):
         joint = prevalence[:, :, None] * matrix
         cells = joint * (counts / (joint.sum(1) + 1e-300))[:, None]
@@ -72,7 +72,8 @@ def posterior(
     Parameters
     ----------
     confusion
-        Numbers of labelled cells, `(n_types, n_outputs)`. Rows are true types.
+        Numbers of labelled cells, `(n_types, n_outputs)`. Rows are true types. With a leading axis, each sample has
+        its own.
     counts
         Numbers of each sample's cells, `(n_samples, n_outputs)`.
     alpha
@@ -93,14 +94,14 @@ def posterior(
 
     from ._hmc import Frame, run_chains, whiten
 
-    confusion, counts = confusion_and_counts(confusion, counts)
-    spacing = check_sampling(n_chains, n_draws)
-    shared = {"confusion": confusion} | _priors(confusion.shape, alpha, beta, prior, sigma)
-    shape, generator = confusion + shared["beta"], np.random.default_rng(rng)
-    n_types, n_outputs = confusion.shape
+    confusion, counts = confusion_and_counts(confusion, counts, stacked=True)
+    spacing, generator = check_sampling(n_chains, n_draws), np.random.default_rng(rng)
+    n_types, n_outputs = confusion.shape[-2:]
+    priors = _priors((n_types, n_outputs), alpha, beta, prior, sigma)
+    confusions = np.broadcast_to(confusion, (len(counts), n_types, n_outputs))
     positions = generator.normal(0, 0.5, (len(counts), n_chains, n_types, 1 + n_outputs)).astype(np.float32)
     # A power of two, so that few shapes are compiled.
-    size = 2 ** int(np.log2(np.clip(BATCH_ENTRIES / (n_chains * confusion.size), 1, 4)))
+    size = 2 ** int(np.log2(np.clip(BATCH_ENTRIES / (n_chains * n_types * n_outputs), 1, 4)))
 
     def lanes(array: np.ndarray) -> np.ndarray:
         """Turn `(samples, chains, ...)` into the layout of `run_chains`, filling the batch with repeats."""
@@ -110,17 +111,16 @@ def posterior(
         return lanes(np.repeat(np.asarray(array)[:, None], n_chains, 1))
 
     def run_batch(samples: np.ndarray, effort: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        centres = _climb(shared["alpha"], shape, counts[samples], 1e-6, 300)
-        frames = [
-            whiten(shape, n, shared["alpha"], *centre) for n, *centre in zip(counts[samples], *centres, strict=True)
-        ]
+        shapes = confusions[samples] + priors["beta"]
+        centres = _climb(priors["alpha"], shapes, counts[samples], 1e-6, 300)
+        frames = [whiten(priors["alpha"], *sample) for sample in zip(shapes, counts[samples], *centres, strict=True)]
         with jax.enable_x64(True):
             results = run_chains(
                 jax.random.key(rng.integers(2**31)),
                 lanes(positions[samples]),
                 Frame(*map(per_chain, zip(*frames, strict=True))),
-                per_chain(counts[samples]),
-                shared,
+                (per_chain(confusions[samples]), per_chain(counts[samples])),
+                priors,
                 n_warmup,
                 effort,
                 n_draws=n_draws,

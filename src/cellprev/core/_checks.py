@@ -16,10 +16,16 @@ def non_negative(name: str, values: ArrayLike) -> np.ndarray:
     return array
 
 
-def confusion_and_counts(confusion: ArrayLike, counts: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Return arrays of shape `(n_types, n_outputs)` and `(n_samples, n_outputs)`."""
+def confusion_and_counts(
+    confusion: ArrayLike, counts: ArrayLike, *, stacked: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return arrays of shape `(n_types, n_outputs)` and `(n_samples, n_outputs)`.
+
+    With `stacked`, there may be a matrix for each sample.
+    """
     confusion, counts = non_negative("confusion", confusion), np.atleast_2d(non_negative("counts", counts))
-    if confusion.ndim != 2 or counts.ndim != 2 or confusion.shape[1] != counts.shape[1]:
+    leading = {(), counts.shape[:1]} if stacked else {()}
+    if confusion.ndim < 2 or confusion.shape[:-2] not in leading or counts.shape[1:] != confusion.shape[-1:]:
         raise ValueError(
             "`confusion` must be (n_types, n_outputs) and `counts` (n_samples, n_outputs), "
             f"got {confusion.shape} and {counts.shape}."

@@ -15,7 +15,7 @@ POWERS = np.linspace(0.1, 1, 7)
 PRIOR_POWER, PRIOR_POWER_SD = 0.25, 0.2
 PRIOR_SCALE, PRIOR_SCALE_SD = 0.5, 0.6  # log-normal prior of the scale that the types have in common
 TYPE_SD = 0.4  # of the log of a type's own scale around that
-SINGLE_CELL_SD = 2.0  # further bias of a type that was learned from one cell
+SINGLE_CELL_SD = 1.0  # further bias of a type that was learned from one cell
 PRIOR_DISTANCE = 0.1  # between a donor's composition and the reference's; it counts as one donor
 UNRELATED_DONORS = 3  # imagined donors whose biases are independent between types
 MIN_CELLS = 20
@@ -38,13 +38,13 @@ def learn_variation(samples: Sequence[HeldOut], sizes: np.ndarray, rng: np.rando
     `sizes` holds the number of cells of each type that the classifier learned from.
     """
     n_types, sizes = len(sizes), np.maximum(sizes, 0.5)
-    prevalence, thinly_known = sizes / sizes.sum(), SINGLE_CELL_SD / np.sqrt(sizes)
+    thinly_known = SINGLE_CELL_SD / np.sqrt(sizes)
     samples = [sample for sample in samples if len(sample.labels) >= MIN_CELLS]
     donors = np.array([sample.donor for sample in samples], int)
     n_donors = len(set(donors))
     if n_donors < 2:
         scales = np.hypot(_scale_draws(np.zeros((n_types, len(SCALES))), rng), thinly_known)
-        return DonorVariation(prevalence, PRIOR_DISTANCE, PRIOR_POWER, scales, np.eye(n_types), shared=0.5)
+        return DonorVariation(sizes, PRIOR_DISTANCE, PRIOR_POWER, scales, np.eye(n_types), shared=0.5)
     weights = 1 / np.bincount(donors)[donors]  # each donor counts once
     counts = np.array([np.bincount(sample.labels, minlength=n_types) for sample in samples])
     distances = [distance(own, counts[donors != donor].sum(0)) for own, donor in zip(counts, donors, strict=True)]
@@ -69,7 +69,7 @@ def learn_variation(samples: Sequence[HeldOut], sizes: np.ndarray, rng: np.rando
     biases = posterior @ BIASES / (posterior.sum(-1) + 1e-300) / (AGAINST_REST * np.median(scales, 0))
     covariance = (biases.clip(-3, 3).T * weights) @ biases.clip(-3, 3) + UNRELATED_DONORS * np.eye(n_types)
     root = np.linalg.cholesky(covariance) / np.sqrt(np.diag(covariance))[:, None]
-    return DonorVariation(prevalence, typical, power, np.hypot(scales, thinly_known), root, shared=1 / (1 + n_donors))
+    return DonorVariation(sizes, typical, power, np.hypot(scales, thinly_known), root, shared=1 / (1 + n_donors))
 
 
 def _bias_likelihood(sample: HeldOut, typical_distance: float, power: float) -> np.ndarray:

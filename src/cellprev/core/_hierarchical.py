@@ -15,7 +15,10 @@ SHIFT_SD = 3.0  # prior of the shift in each type's logit
 SELECTED = 0.87
 TURNING_POINT = 1.5  # a sample that is this many times as unusual as a typical donor gets half of that rise
 POWER_SD = 0.2  # doubt about the power
+# The biases were measured with classifiers that saw fewer donors than the final one, on samples that were not selected.
+BIAS_FACTORS = 0.7, 1.2  # for an ordinary and for a very unusual sample
 TAIL_DF = 5  # of the Student distribution of a donor's bias
+ALIKE = 20  # how closely strange cells follow the composition of the others, as a number of cells
 NEGLIGIBLE = 1e-3  # smaller probabilities are rounded at random, to this or to zero
 POPULATION_PRIOR = 4.0  # imagined cells in all, shared equally among the types, but at most half a cell for each
 
@@ -24,10 +27,10 @@ POPULATION_PRIOR = 4.0  # imagined cells in all, shared equally among the types,
 class DonorVariation:
     """What the reference's held-out donors say about the next donor."""
 
-    prevalence: np.ndarray
-    """The composition at which the probabilities are calibrated, `(n_types,)`."""
+    sizes: np.ndarray
+    """Number of cells of each type that the classifier learned from, `(n_types,)`."""
     typical_distance: float
-    """Twice the squared Hellinger distance of a typical donor's composition from `prevalence`."""
+    """Twice the squared Hellinger distance of a typical donor's composition from the reference's."""
     power: float
     """How much of an ordinary donor's change in log prevalence reaches the logits."""
     bias_scales: np.ndarray
@@ -41,6 +44,7 @@ class DonorVariation:
 class Shift(NamedTuple):
     """The most probable shift of a sample's logits."""
 
+    selected: float  # from 0 for an ordinary composition to 1 for a very unusual one
     power: float
     logits: np.ndarray
     precision: np.ndarray
@@ -70,7 +74,8 @@ def most_probable_shift(
     n_cells, n_types = probabilities.shape
     usual = typical_distance + (n_types - 1) / (4 * n_cells)
     unusual = (distance(probabilities.sum(0, dtype=float), prevalence) / (TURNING_POINT * usual)) ** 2
-    power += (1 - power) * SELECTED * unusual / (1 + unusual)
+    selected = unusual / (1 + unusual)
+    power += (1 - power) * SELECTED * selected
     logits = np.zeros(n_types)
     for _ in range(100):
         adjusted = reweighted(probabilities, logits)
@@ -82,7 +87,7 @@ def most_probable_shift(
         if np.abs(step).max() < 1e-3:
             break
         logits += step.clip(-power * 2, power * 2)
-    return Shift(power, logits, precision, adjusted)
+    return Shift(selected, power, logits, precision, adjusted)
 
 
 def bias_draws(variation: DonorVariation, shared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -117,22 +122,29 @@ def composition(
         For a sample that the reference fits badly: a factor on the donor's biases, and the standard deviation of a
         further bias in each logit.
     strange
-        Marks the cells that look like no type. In half of the draws they all go to one type, taken at random.
-        Types of which the reference has seen little are the likelier.
+        Marks the cells that look like no type. In half of the draws their probabilities are not believed.
     """
-    doubt, shared, n_draws = shared[:, :1], shared[:, 1:], len(shared)
-    shift = most_probable_shift(probabilities, variation.prevalence, variation.typical_distance, variation.power)
+    doubt, shared = shared[:, :1], shared[:, 1:]
+    shift = most_probable_shift(probabilities, variation.sizes / variation.sizes.sum(), variation.typical_distance, variation.power)
     logits = rng.standard_normal(shared.shape) @ np.linalg.inv(np.linalg.cholesky(shift.precision))
     logits += POWER_SD * doubt * shift.logits / shift.power
+    inflation *= np.interp(shift.selected, [0, 1], BIAS_FACTORS)
     logits += inflation * bias_draws(variation, shared, rng) + extra_bias * rng.standard_normal(shared.shape)
     if strange is None or not strange.any():
         draws = draw_types(shift.probabilities, logits, rng)
     else:
-        apart = draw_types(shift.probabilities[strange], logits, rng)
-        odds = variation.prevalence**-0.5
-        apart[1::2] = strange.sum() * rng.multinomial(1, odds / odds.sum(), n_draws // 2)
-        draws = apart + draw_types(shift.probabilities[~strange], logits, rng)
+        rest, apart = (draw_types(shift.probabilities[marks], logits, rng) for marks in (~strange, strange))
+        apart[1::2] = rng.multinomial(strange.sum(), _destinations(rest[1::2], variation.sizes, rng))
+        draws = rest + apart
     return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities)
+
+
+def _destinations(rest: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Share strange cells out roughly like the `rest`, or give them all to a type that the reference hardly knows."""
+    alike = dirichlet(ALIKE * rest / (rest.sum(1, keepdims=True) + ALIKE) + 1 / len(sizes), rng)
+    odds = np.r_[1 / sizes, 1]
+    picks = rng.multinomial(1, odds / odds.sum(), len(rest))
+    return picks[:, :-1] + picks[:, -1:] * alike
 
 
 def population_draws(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -41,7 +41,7 @@ class Frame(NamedTuple):
 
 
 def whiten(
-    shape: np.ndarray, counts: np.ndarray, alpha: np.ndarray, prevalence: np.ndarray, rates: np.ndarray
+    alpha: np.ndarray, shape: np.ndarray, counts: np.ndarray, prevalence: np.ndarray, rates: np.ndarray
 ) -> Frame:
     """Return the frame around a likely `prevalence` and `rates`, where `shape` holds the rows' gamma shapes."""
     n, joint, spread = len(alpha), prevalence[:, None] * rates, shape**-0.5
@@ -82,9 +82,9 @@ def _sites(z: jax.Array, frame: Frame) -> tuple[dict[str, jax.Array], jax.Array]
     ).sum()
 
 
-def _energy(z: jax.Array, frame: Frame, counts: jax.Array, shared: dict[str, jax.Array]) -> jax.Array:
+def _energy(z: jax.Array, frame: Frame, data: tuple[jax.Array, ...], priors: dict[str, jax.Array]) -> jax.Array:
     sites, log_jacobian = _sites(z, frame)
-    return -log_density(paper_model, (), {"counts": counts, **shared}, sites)[0] - log_jacobian
+    return -log_density(paper_model, data, priors, sites)[0] - log_jacobian
 
 
 def _simplices(z: jax.Array, frame: Frame) -> tuple[jax.Array, jax.Array]:
@@ -97,15 +97,17 @@ def run_chains(
     key: jax.Array,
     z: jax.Array,
     frames: Frame,
-    counts: jax.Array,
-    shared: dict[str, jax.Array],
+    data: tuple[jax.Array, ...],
+    priors: dict[str, jax.Array],
     n_warmup: int,
     effort: int,
     *,
     n_draws: int,
     spacing: int,
 ) -> tuple[jax.Array, ...]:
-    """Advance one chain for each row of `z`, `frames` and `counts`. More `effort` gives longer, finer trajectories.
+    """Advance one chain for each row of `z`, `frames` and `data`, which holds the confusion matrices and the counts.
+
+    More `effort` gives longer, finer trajectories.
 
     Returns
     -------
@@ -114,7 +116,7 @@ def run_chains(
     """
     single = partial(jax.tree.map, lambda array: array.astype(jnp.float32))
     energy_of, force_of = (jax.vmap(f, (0, 0, 0, None)) for f in (_energy, jax.grad(_energy)))
-    rough = single((frames, counts, shared))
+    rough = single((frames, data, priors))
     n_chains, n_types, width = z.shape
 
     def advance(step: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
@@ -134,7 +136,7 @@ def run_chains(
         end, velocity = jax.lax.fori_loop(0, leaps.astype(int), leap, (z + size / 2 * momentum, momentum))
         end = end - size / 2 * velocity
         # Rounding in the force only bends the path. The energy decides what is accepted, so it has double precision.
-        end_energy = energy_of(end.astype(float), frames, counts, shared)
+        end_energy = energy_of(end.astype(float), frames, data, priors)
         error = jnp.nan_to_num(end_energy - energy + (velocity**2 - momentum**2).sum((1, 2)) / 2, nan=jnp.inf)
         accepted = jnp.log(uniform[:, 2]) < -error
         z, energy = jnp.where(accepted[:, None, None], end, z), jnp.where(accepted, end_energy, energy)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 STATISTICS = ("displacement", "unknown", "foreign")
-FLOORS = np.array([0.3, 0.02, 0.002])  # added to each statistic before its logarithm is taken
+FLOORS = np.array([0.3, 0.02, 0.005])  # added to each statistic before its logarithm is taken
 PRIOR_SPREAD = 0.3  # of those logarithms between donors; it counts as three donors
 LONE_DONOR = np.array([2.5, 0.1, 0.05])  # the limits where no donor can be held out
 PRIOR_DISPLACEMENT = 0.08  # per dimension, for the same case

@@ -1,18 +1,21 @@
 """Stored results as tables."""
 
-from ._diagnostics import confusion, diagnostics, merges, separation, tradeoffs
+from ._comparison import comparison
+from ._diagnostics import confusion, diagnostics, flags, merges, separation, tradeoffs
 from ._handover import arviz, composition, probabilities, samples, settings
-from ._prevalence import draws, prevalence, ratio
+from ._prevalence import draws, prevalence, ratio, truth
 from ._results import Draws
 from ._validation import validation
 
 __all__ = [
     "Draws",
     "arviz",
+    "comparison",
     "composition",
     "confusion",
     "diagnostics",
     "draws",
+    "flags",
     "merges",
     "prevalence",
     "probabilities",
@@ -21,5 +24,6 @@ __all__ = [
     "separation",
     "settings",
     "tradeoffs",
+    "truth",
     "validation",
 ]

@@ -32,7 +32,7 @@ def merges(adata: AnnData, *, key: str = "prevalence") -> pd.DataFrame:
     return pd.DataFrame(found, columns=["method", "cell_type", "members", "reason"])
 
 
-def _tradeoffs(draws: Draws, level: float) -> pd.DataFrame:
+def _tradeoffs(draws: Draws, level: float, at_least: int) -> pd.DataFrame:
     first, second = np.triu_indices(len(draws.types), 1)
     found = []
     for sample, estimate, values, n_cells in zip(
@@ -47,7 +47,7 @@ def _tradeoffs(draws: Draws, level: float) -> pd.DataFrame:
         # Their sum is known better than either, and the doubt is large beside the sum and beyond a few cells.
         confounded = (a + b + 2 * between < 0.5 * smaller) & (smaller**0.5 > np.maximum(0.1 * total, 3 / n_cells))
         correlation = between / np.sqrt(a * b + 1e-30)
-        for pair in np.lexsort((correlation, ~confounded))[: max(confounded.sum(), 3)]:
+        for pair in np.lexsort((correlation, ~confounded))[: max(confounded.sum(), at_least)]:
             i, j = first[pair], second[pair]
             bounds = core.interval(values[:, [i]] + values[:, [j]], level=level)
             about = total[pair], min(bounds.lower[0], total[pair]), max(bounds.upper[0], total[pair])
@@ -73,7 +73,35 @@ def tradeoffs(
     """
     result = stored(adata, key, "prevalence")
     present = current_samples(adata, result, samples)
-    return _tradeoffs(method_draws(result, methods(result, method)[0], "cells", present), level)
+    return _tradeoffs(method_draws(result, methods(result, method)[0], "cells", present), level, 3)
+
+
+def _measured(result: dict[str, Any], method: str, field: str) -> np.ndarray:
+    return result["methods"][method]["diagnostics"].get(field, np.full(len(result["samples"]), np.nan))
+
+
+def flags(
+    adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Markers = None, key: str = "prevalence"
+) -> pd.DataFrame:
+    """Return the columns of :func:`diagnostics` that are quick to get: the flags, their reasons and the sizes."""
+    result = stored(adata, key, "prevalence")
+    present, tables = current_samples(adata, result, samples), []
+    index = rows(result, present)
+    for name in methods(result, method):
+        checks = {
+            f"the sampler missed an R-hat of {R_HAT_LIMIT}": _measured(result, name, "r_hat") > R_HAT_LIMIT,
+            "the moment solution is infeasible: it leaves the simplex": _measured(result, name, "feasible") == 0,
+            "many bootstrap matrices were singular": _measured(result, name, "singular") > MANY_SINGULAR,
+        }
+        reasons = [
+            "; ".join(filter(None, [str(result["reasons"][row]), *(text for text, hit in checks.items() if hit[row])]))
+            for row in index
+        ]
+        columns = {"sample": present, "method": name, "flagged": list(map(bool, reasons)), "reason": reasons}
+        tables.append(
+            pd.DataFrame(columns | {f: result[f][index] for f in ("unknown_fraction", "n_cells", "n_labelled")})
+        )
+    return pd.concat(tables, ignore_index=True)
 
 
 def diagnostics(
@@ -98,42 +126,19 @@ def diagnostics(
     `n_cells`, `n_labelled`
         The sample's size.
     """
-    result = stored(adata, key, "prevalence")
-    present, tables = current_samples(adata, result, samples), []
-    index = rows(result, present)
-    for name in methods(result, method):
-        own = result["methods"][name]["diagnostics"]
-        measured = {
-            field: own[field][index] if field in own else np.full(len(index), np.nan)
-            for field in ("r_hat", "ess", "divergences", "condition", "feasible", "singular")
-        }
-        checks = {
-            f"the sampler missed an R-hat of {R_HAT_LIMIT}": measured["r_hat"] > R_HAT_LIMIT,
-            "the moment solution is infeasible: it leaves the simplex": measured.pop("feasible") == 0,
-            "many bootstrap matrices were singular, and were left out": measured.pop("singular") > MANY_SINGULAR,
-        }
-        reasons = [
-            "; ".join(filter(None, [str(result["reasons"][row]), *(text for text, hit in checks.items() if hit[i])]))
-            for i, row in enumerate(index)
-        ]
+    result, tables = stored(adata, key, "prevalence"), []
+    for name, table in flags(adata, method=method, samples=samples, key=key).groupby("method", sort=False):
+        present = names(table["sample"])
         confounded: dict[str, list[str]] = {sample: [] for sample in present}
-        for pair in _tradeoffs(method_draws(result, name, "cells", present), 0.95).query("confounded").itertuples():
+        for pair in _tradeoffs(method_draws(result, name, "cells", present), 0.95, 0).itertuples():
             text = f"{pair.first} + {pair.second} = {pair.estimate:.1%} ({pair.lower:.1%} to {pair.upper:.1%})"
             confounded[pair.sample].append(text)
-        merged = [
-            title if title == members else f"{title} = {members}" for _, title, members, _ in _merge_rows(result, name)
-        ]
-        columns = {
-            "sample": present,
-            "method": name,
-            "flagged": [bool(reason) for reason in reasons],
-            "reason": reasons,
-            "unknown_fraction": result["unknown_fraction"][index],
-            "confounded": ["; ".join(pairs) for pairs in confounded.values()],
-            "merged": "; ".join(merged),
-        }
-        sizes = {field: result[field][index] for field in ("n_cells", "n_labelled")}
-        tables.append(pd.DataFrame(columns | measured | sizes))
+        merged = [title if title == parts else f"{title} = {parts}" for _, title, parts, _ in _merge_rows(result, name)]
+        fields = "r_hat", "ess", "divergences", "condition"
+        measured = {field: _measured(result, name, field)[rows(result, present)] for field in fields}
+        tables.append(
+            table.assign(confounded=list(map("; ".join, confounded.values())), merged="; ".join(merged), **measured)
+        )
     return pd.concat(tables, ignore_index=True)
 
 

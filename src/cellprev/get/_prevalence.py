@@ -11,8 +11,9 @@ from scipy.sparse.csgraph import connected_components
 from .._input import obs
 from .._layout import current_samples, stored
 from .._messages import examples
+from ..core._estimators import rates
 from ..core._separation import membership
-from ._results import Draws, method_draws, methods, names
+from ._results import Draws, method_draws, methods, names, rows
 
 Names = str | Sequence[str]
 
@@ -192,3 +193,37 @@ def ratio(
         found = _quotient(method_draws(result, name, scope, present), top, bottom)
         tables.append(found._replace(types=np.array([title])).table(level, "equal-tailed"))
     return pd.concat(tables, ignore_index=True)
+
+
+def truth(
+    adata: AnnData,
+    *,
+    label_key: str | None = None,
+    samples: obs.Markers = None,
+    groups: obs.Grouping | str | None = None,
+    merged: bool = False,
+    key: str = "prevalence",
+) -> pd.DataFrame:
+    """Return the fractions under known labels, with the columns `sample`, `cell_type` and `truth`.
+
+    It has the samples in which every cell has a label in `label_key`, and every type and merged type of the result.
+    By default the labels are the result's own, for the samples that were estimated in spite of them.
+    """
+    result = stored(adata, key, "prevalence")
+    present, types, params = current_samples(adata, result, samples), names(result["types"]), result["params"]
+    if label_key is None:
+        label_key, index = params["label_key"], rows(result, present)
+        present = present[result["n_labelled"][index] < result["n_cells"][index]]
+    if label_key is None:
+        return pd.DataFrame(columns=["sample", "cell_type", "truth"])
+    units, labels = obs.units(adata, params["sample_key"], "sample_key"), obs.labels(adata, label_key, [], "truth_key")
+    counts = obs.tally(units.codes, labels.codes + 1, (len(units.names), len(labels.names) + 1))
+    counts = counts[pd.Index(units.names).get_indexer(present)]
+    complete = counts[:, 0] == 0
+    shares = rates(counts[complete, 1:]) @ (obs.positions(labels.names, types)[:, None] == np.arange(len(types)))
+    partitions = [names(m["merge"]["names"])[m["merge"]["groups"]] for m in result["methods"].values()]
+    if merged or groups is not None:
+        partitions = [_merged(result) if groups is None else _lineages(adata, result, groups)]
+    sums = {name: shares @ (partition == name) for partition in partitions for name in partition}
+    wide = pd.DataFrame(sums, pd.Index(present[complete], name="sample")).rename_axis(columns="cell_type")
+    return wide.stack(future_stack=True).rename("truth").reset_index()

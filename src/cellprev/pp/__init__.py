@@ -1,5 +1,6 @@
 """Preprocessing."""
 
 from ._log_tpm import log_tpm
+from ._pca import pca
 
-__all__ = ["log_tpm"]
+__all__ = ["log_tpm", "pca"]

@@ -1,19 +1,12 @@
 """The paper's normalisation."""
 
-from functools import partial
-
 import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
 from .._input.expression import expression
 from .._input.writing import check_writable, write
-from .._learn.normalise import normalised
-
-
-def _logged(target: float, block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
-    width = block.shape[1]
-    return normalised(block, np.arange(width), np.ones(width, bool), width, target).log1p()
+from ._scaled import scaled
 
 
 def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6, key_added: str | None = None) -> None:
@@ -45,8 +38,7 @@ def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6
         raise ValueError("`X` holds negative values, so it is scaled. Call this on `adata.raw.to_adata()`.")
     if destination is None and (adata.isbacked or adata.is_view):
         raise ValueError("`X` belongs to a file or to another AnnData. Pass `key_added`, or work on a copy.")
-    blocks = source.map(partial(_logged, target_sum), np.arange(adata.n_obs), "Normalising")
-    result = sparse.csr_matrix(sparse.vstack(list(blocks)))
+    result = sparse.csr_matrix(scaled(source, np.arange(adata.n_obs), np.arange(adata.n_vars), target_sum).log1p())
     result = result.toarray() if isinstance(source.matrix, np.ndarray) else result
     if destination is None:
         adata.X = result

@@ -16,8 +16,7 @@ from ..core._estimators import estimate, rates
 from ._classifier import Scan
 from ._reference import Reference, calibrated, label_table, namesakes
 
-ORDINARY_DISPLACEMENT = 1.5  # as a multiple of a typical donor's; beyond it the donor's biases are scaled up
-FLAGGED_INFLATION = 1.5  # the least such scaling for a flagged sample
+FLAGGED_DISPLACEMENT = 2.0  # a flagged sample counts as at least this many times as displaced as a typical donor
 LOST_BIAS = 1.5  # standard deviation of the further bias, were all of the features' variance lost
 SELECTIVE_BIAS = 1.5  # the same, where it is unknown how the unlabelled cells were picked
 MANY = 0.1  # a share of a sample's cells, or of the variance, that earns a flag
@@ -104,7 +103,7 @@ def _verdict(reference: Reference, scan: Scan, sample: int, index: np.ndarray) -
         "the reference does not fit: it expresses genes that the reference's types do not",
     ]
     reasons = [reason for reason, exceeded in zip(checks, misfit.exceeded, strict=True) if exceeded]
-    inflation = max(FLAGGED_INFLATION if reasons else 1, displacement / ORDINARY_DISPLACEMENT) ** 0.5
+    inflation = max(FLAGGED_DISPLACEMENT if reasons else 1, displacement) ** 0.5
     strange[~empty] = misfit.strange & bool(reasons)
     if empty.mean() > MANY:
         reasons.append(f"{empty.mean():.0%} of its cells have no counts in the reference's genes")
@@ -124,7 +123,7 @@ def _verdict_on_outputs(confusion: np.ndarray, named: np.ndarray, codes: np.ndar
         strange.mean() > MANY / 2
     )
     reasons += ["the reference does not fit: no mixture of its types gives these outputs"] * int(unexplained > MANY)
-    return Verdict(reasons, float(strange.mean()), strange, FLAGGED_INFLATION if reasons else 1, 0)
+    return Verdict(reasons, float(strange.mean()), strange, FLAGGED_DISPLACEMENT**0.5 if reasons else 1, 0)
 
 
 def read_query(study: Study, reference: Reference, wanted: np.ndarray, known: np.ndarray, *, separate: bool) -> Query:

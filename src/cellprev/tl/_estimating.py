@@ -13,7 +13,6 @@ from ..core._estimators import project_to_simplex, rates
 from ..core._hierarchical import population_draws
 from ..core._separation import membership
 from ._biopsies import Query, read_query
-from ._fitting import tally
 from ._merging import Merge
 from ._methods import METHODS, Fit, Settings
 from ._reference import Reference
@@ -92,7 +91,7 @@ def estimate(
     labelled, n_types = cells & ~hidden & (study.labels.codes >= 0), len(reference.types)
     own = study.labels.take(labelled)
     codes = obs.located(own.names, reference.types, "label_key")[own.codes]
-    known = tally(study.samples.codes[labelled], codes, (len(study.samples.names), n_types))
+    known = obs.tally(study.samples.codes[labelled], codes, (len(study.samples.names), n_types))
     unknown = np.bincount(study.samples.codes[cells & ~labelled], minlength=len(known))
     probabilities = np.zeros((len(cells), n_types), np.float32)
     probabilities[labelled, codes] = 1

@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._input import obs, outputs
-from .._input.obs import Coded
+from .._input.obs import Coded, tally
 from .._input.outputs import Outputs
 from .._input.study import Study
 from .._messages import examples, warn
@@ -182,11 +182,6 @@ def _calibrate(
         for held in unseen.folds == np.arange(len(unseen.sizes))[:, None]:
             result[held] = calibrated(unseen.outputs.take(held), *fitted(~held))
     return calibration, result
-
-
-def tally(first: np.ndarray, second: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Count the pairs of two codes."""
-    return np.bincount(first * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def _fit_evidence(levels: np.ndarray, codes: np.ndarray, probabilities: np.ndarray, truth: np.ndarray) -> Evidence:

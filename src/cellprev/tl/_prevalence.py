@@ -1,6 +1,5 @@
 """The main job: fit a reference, and estimate each sample's composition."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,7 +10,7 @@ from anndata import AnnData
 from .._input import obs
 from .._input.study import Keys, Study
 from .._input.writing import check_writable, write
-from .._layout import stamp
+from .._layout import stamp, storable
 from .._messages import logger
 from ..core._checks import Seed, choice
 from ._estimating import draws_to_keep, estimate, method_names
@@ -212,16 +211,9 @@ def prevalence(
         **asdict(keys),
         **{"sample_key": sample_key, "label_key": label_key, "layer": layer, "classifier": reference.classifier_name},
         **{"max_condition": max_condition, "calibrate": calibrate, "n_draws": settings.n_draws, "rng": seed},
-        **{name: _storable(value) for name, value in options.items()},
+        **{name: storable(value) for name, value in options.items()},
     }
     result |= stamp(adata, "prevalence", sample_key, [label_key, keys.prediction_key, keys.evidence_key])
     table = f"{key_added}_probabilities"
     write(adata, obsm={table: cells}, uns={key_added: result, table: {"types": reference.types}})
     logger.info("Wrote `uns[%r]` and `obsm[%r]`.", key_added, table)
-
-
-def _storable(value: Any) -> Any:
-    """Return lists and mappings as JSON, since they may hold names that a file could not take as keys."""
-    if value is None or isinstance(value, str | bool | int | float):
-        return value
-    return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))

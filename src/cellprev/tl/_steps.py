@@ -12,7 +12,7 @@ from .._input.writing import check_writable, write
 from .._layout import stamp
 from ..core._checks import Seed
 from ._classifier import Classifier
-from ._fitting import check_labels, supplied_errors, tally
+from ._fitting import check_labels, supplied_errors
 from ._reference import Reference
 from ._training import Training, recipe
 
@@ -99,6 +99,6 @@ def confusion(
     check_labels(adata, labels)
     labelled = labels.codes >= 0
     found = supplied_errors(outputs.predictions(adata, prediction_key), labels, labelled)
-    counts = tally(labels.codes[labelled], found.codes, (len(labels.names), len(found.names)))
+    counts = obs.tally(labels.codes[labelled], found.codes, (len(labels.names), len(found.names)))
     result = {"types": labels.names, "confusion": {"counts": counts, "outputs": found.names}}
     write(adata, uns={key_added: result | stamp(adata, "confusion", None, [label_key, prediction_key])})

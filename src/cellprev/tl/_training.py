@@ -1,6 +1,5 @@
 """Train a classifier on labelled cells."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +10,13 @@ from .._input.genes import Genes
 from .._input.obs import Coded
 from .._learn.blend import Blend, fit_blend
 from .._learn.forest import Forest
-from .._learn.normalise import detections, normalised
-from .._learn.projection import fit_projection
+from .._learn.normalise import detections
+from .._learn.projection import PROJECTION_CELLS, TARGET_SUM, fit_projection
 from ..core._misfit import fit_landmarks
+from ..pp._scaled import scaled
 from ._classifier import Borrowed, Classifier, cell_marks
 
-TRAINING_CELLS, PROJECTION_CELLS = 30_000, 8_000  # beyond these, common types are thinned
+TRAINING_CELLS = 30_000  # beyond this, common types are thinned
 PAPER_TREES = 20
 
 
@@ -31,11 +31,11 @@ class Recipe(NamedTuple):
 def recipe(classifier: Any) -> Recipe:
     """Interpret the `classifier` option."""
     if isinstance(classifier, str):
-        presets = {"blend": Recipe(1e4, "both", "blend"), "paper": Recipe(1e6, "all", "paper")}
+        presets = {"blend": Recipe(TARGET_SUM, "both", "blend"), "paper": Recipe(1e6, "all", "paper")}
         if classifier in presets:
             return presets[classifier]
     elif hasattr(classifier, "fit") and hasattr(classifier, "predict") and not isinstance(classifier, type):
-        return Recipe(1e4, "variable", classifier)
+        return Recipe(TARGET_SUM, "variable", classifier)
     raise ValueError(f"`classifier` must be 'blend', 'paper' or a scikit-learn classifier, got {classifier!r}.")
 
 
@@ -48,10 +48,6 @@ def thinned(labels: np.ndarray, budget: float, rng: np.random.Generator) -> np.n
     order = np.lexsort((rng.random(len(labels)), labels))
     rank = np.arange(len(labels)) - (sizes.cumsum() - sizes)[labels[order]]
     return np.sort(order[rank < quota[labels[order]]])
-
-
-def _by_gene(genes: Genes, target: float, block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
-    return normalised(block, genes.slots, np.ones(len(genes.slots), bool), len(genes), target)
 
 
 class Training(NamedTuple):
@@ -74,7 +70,7 @@ class Training(NamedTuple):
             rows = rows[np.lexsort(source[rows, :3].T)]
             return cls(rows, source[rows], labels, how, None, use_rep)
         genes = Genes.from_var(source.var)
-        x = sparse.vstack(list(source.map(partial(_by_gene, genes, how.target), rows, "Reading")), format="csr")
+        x = scaled(source, rows, genes.slots, how.target)
         n_genes = np.diff(x.indptr)
         if not n_genes.any():
             raise ValueError(f"The labelled cells have no counts in `{source.name}`.")

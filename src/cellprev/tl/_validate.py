@@ -16,7 +16,7 @@ from ..core._checks import Seed, choice, proportion
 from ..core._separation import membership
 from ..get._results import method_draws
 from ._estimating import MOST_DRAWS, estimate, method_names
-from ._fitting import check_labels, donor_folds, fit, fully_labelled, tally
+from ._fitting import check_labels, donor_folds, fit, fully_labelled
 from ._merging import MAX_CONDITION, Merger
 from ._methods import Settings
 from ._prevalence import root_seed
@@ -39,7 +39,7 @@ def _redrawn(study: Study, cells: np.ndarray, rng: np.random.Generator) -> np.nd
 def _scored(study: Study, result: dict[str, Any], cells: np.ndarray, level: float) -> Iterator[pd.DataFrame]:
     """Yield each method's estimates beside the truth. A type that the reference lacked is estimated as zero."""
     names, samples = study.labels.names, study.samples.take(cells)
-    counts = tally(samples.codes, study.labels.codes[cells], (len(samples.names), len(names)))
+    counts = obs.tally(samples.codes, study.labels.codes[cells], (len(samples.names), len(names)))
     truth, places = counts / counts.sum(1, keepdims=True), obs.positions(result["types"], names)
     lacking = np.setdiff1d(np.arange(len(names)), places)
     for method, stored in result["methods"].items():

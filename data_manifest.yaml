@@ -1,0 +1,1 @@
+src/cellprev/datasets/data_manifest.yaml

@@ -1,0 +1,5 @@
+"""`python -m cellprev`."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,164 @@
+"""The files that the command line reads and writes."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._files import replacing
+from .._input import obs
+from .._input.tables import read_table
+from .._messages import examples, warn
+
+MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]
+
+
+def is_reference(path: Path) -> bool:
+    """Tell a saved reference from cells. A damaged one is known by its name."""
+    try:
+        with h5py.File(path, "r") as file:
+            return "layout" in file
+    except OSError:
+        return path.name.endswith(".ref.h5")
+
+
+def read_cells(path: Path) -> AnnData:
+    """Read `.h5ad`, zarr, 10x or 3CA. The matrix of an `.h5ad` stays on disk."""
+    if not path.exists():
+        raise ValueError(f"There is no file or folder {str(path)!r}.")
+    if (path / "Cells.csv").exists():
+        from ..datasets import read_3ca
+
+        return read_3ca(path)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* names are not unique")
+            if path.suffix == ".h5ad":
+                return anndata.read_h5ad(path, backed="r")
+            if path.suffix == ".zarr" or (path / "obs").is_dir():
+                return anndata.read_zarr(path)
+            if path.suffix == ".h5" or any(path.glob("*matrix.mtx*")):
+                import scanpy
+
+                return scanpy.read_10x_mtx(path, make_unique=False) if path.is_dir() else scanpy.read_10x_h5(path)
+    except Exception as error:  # each reader fails in its own ways
+        raise ValueError(f"Cannot read {str(path)!r}. Is it damaged or cut short? ({error})") from error
+    raise ValueError(f"{str(path)!r} is not an .h5ad file, a zarr store, 10x output or a 3CA folder.")
+
+
+def read_result(path: Path) -> AnnData:
+    """Read the result in a folder that `run` wrote, or in a file."""
+    return read_cells(path / "result.h5ad" if (path / "result.h5ad").is_file() else path)
+
+
+def write_result(adata: AnnData, path: Path) -> None:
+    """Save cellprev's results and `obs`, without the expression."""
+    ours = ("prevalence", "prevalence_probabilities", "comparison", "validation", "simulated")
+    uns = {name: value for name, value in adata.uns.items() if name in ours or name.endswith("_colors")}
+    obsm = {name: adata.obsm[name] for name in ours if name in adata.obsm}
+    cells = adata.obs.astype(dict.fromkeys(adata.obs.columns[adata.obs.dtypes == np.dtype(object)], "category"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        replacing(path) as draft,
+        anndata.settings.override(allow_write_nullable_strings=True),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".* names are not unique")
+        AnnData(obs=cells, obsm=obsm, uns=uns).write_h5ad(draft)
+
+
+def _lookup(table: pd.DataFrame, key: str, wanted: Sequence[str], path: Path) -> pd.DataFrame:
+    """Return the table's row for each wanted name. Rows that repeat must agree."""
+    table = table.dropna(subset=key).drop_duplicates().set_index(key)
+    if table.index.has_duplicates:
+        raise ValueError(f"{str(path)!r} has conflicting rows for {examples(table.index[table.index.duplicated()])}.")
+    return table.reindex(wanted)
+
+
+def add_labels(adatas: Sequence[AnnData], path: Path, keys: Sequence[str]) -> None:
+    """Copy the columns named in `keys` from a table with a row per cell. Its barcodes may be in any column."""
+    table = read_table(path, one_of=keys)
+    barcodes = pd.Index(np.concatenate([adata.obs_names.to_numpy(object) for adata in adatas]))
+    matches = table.drop(columns=keys, errors="ignore").apply(lambda values: values.isin(barcodes).sum())
+    if not matches.any():
+        raise ValueError(
+            f"No column of {str(path)!r} has the cells' barcodes, which look like {examples(barcodes, 3)}."
+        )
+    table = table[[key := matches.idxmax(), *(column for column in table if column in keys)]]
+    if barcodes[barcodes.isin(table[key])].has_duplicates:
+        raise ValueError(
+            f"Barcodes such as {barcodes[barcodes.duplicated()][0]!r} repeat, so {str(path)!r} is ambiguous."
+        )
+    if len(strangers := table[key][~table[key].isin(barcodes)].dropna()):
+        warn(f"{len(strangers):,} rows of {str(path)!r} match no cell, such as {examples(strangers, 3)}.")
+    for adata in adatas:
+        if adata.obs_names.isin(table[key]).any():
+            for name, values in _lookup(table, key, adata.obs_names, path).items():
+                adata.obs[name] = pd.Categorical(values)
+
+
+def _covariate(values: pd.Series, path: Path) -> pd.Series:
+    """Return numbers or categories, but never numbers taken for categories because of how they are spelled."""
+    typed, given = obs.typed(values), values.dropna()
+    number_like = given.map(lambda text: bool(re.fullmatch(r"[-+−<>~$€£]?\s*\d[\d\s.,']*[%€]?", text)))
+    if isinstance(typed.dtype, pd.CategoricalDtype) and number_like.mean() > 0.5:
+        odd = given[pd.to_numeric(given, errors="coerce").isna()]
+        raise ValueError(
+            f"The column {values.name!r} of {str(path)!r} looks numeric, but holds {examples(odd, 3)}. Write plain "
+            "numbers with a decimal point, or start each category with a letter."
+        )
+    return typed
+
+
+def add_facts(
+    adatas: Sequence[AnnData], path: Path, sample_key: str, keys: Sequence[str], covariates: Sequence[str]
+) -> None:
+    """Copy the columns named in `keys` and `covariates` from a table with a row per sample."""
+    table = read_table(path, [sample_key], [*keys, *covariates])
+    table = table[[sample_key, *(column for column in table if column in [*keys, *covariates])]]
+    for adata in adatas:
+        samples = obs.units(adata, sample_key, "sample_key")
+        absent = samples.names[~np.isin(samples.names, table[sample_key].dropna().to_numpy(str))]
+        if len(absent) == len(samples.names) and adata is not adatas[0]:
+            continue  # a table for the query need not describe the atlas
+        if len(absent):
+            raise ValueError(f"{str(path)!r} has no row for {examples(absent)}. It has {examples(table[sample_key])}.")
+        for name, values in _lookup(table, sample_key, samples.names.tolist(), path).items():
+            values = values.mask(values.map(str).str.casefold().isin(MISSING))
+            values = _covariate(values, path) if name in covariates else values.astype("category")
+            adata.obs[name] = (
+                values.iloc[samples.codes].to_numpy() if values.dtype.kind in "if" else values.array[samples.codes]
+            )
+
+
+def load(
+    paths: Sequence[Path],
+    *,
+    sample_key: str,
+    labels: Path | None,
+    samples: Path | None,
+    cell_keys: Sequence[str | None],
+    sample_keys: Sequence[str | None],
+    covariates: Sequence[str] = (),
+    name: str | None = None,
+) -> list[AnnData]:
+    """Read cells, and add the columns that tables hold for them.
+
+    The first file is one sample if it has a `name`. So is a file without `obs`, which takes the file's name.
+    """
+    adatas = [read_cells(path) for path in paths]
+    bare, facts = [adata.obs.shape[1] == 0 for adata in adatas], [key for key in sample_keys if key]
+    if labels is not None:
+        add_labels(adatas, labels, [sample_key, *filter(None, cell_keys), *facts])
+    for adata, path, is_bare in zip(adatas, paths, bare, strict=True):
+        if (own := name if adata is adatas[0] else None) or (is_bare and sample_key not in adata.obs):
+            adata.obs[sample_key] = pd.Categorical([own or path.resolve().name.removesuffix(path.suffix)] * adata.n_obs)
+    if samples is not None:
+        add_facts(adatas, samples, sample_key, facts, covariates)
+    return adatas

@@ -1,0 +1,18 @@
+"""Public cohorts, readers and simulators."""
+
+from ._download import manifest
+from ._readers import darmanis2017, read_3ca, read_sample_sheet, vangalen2019, write_3ca
+from ._simulate import simulate_black_box, simulate_cohort, simulate_student_mixture, simulated_glioblastoma
+
+__all__ = [
+    "darmanis2017",
+    "manifest",
+    "read_3ca",
+    "read_sample_sheet",
+    "simulate_black_box",
+    "simulate_cohort",
+    "simulate_student_mixture",
+    "simulated_glioblastoma",
+    "vangalen2019",
+    "write_3ca",
+]

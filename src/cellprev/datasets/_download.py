@@ -1,0 +1,95 @@
+"""The manifest, and getting its files."""
+
+import os
+import shutil
+import tarfile
+from importlib import resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+
+from .._files import replacing
+from .._messages import examples
+
+Folder = str | os.PathLike[str] | None
+
+
+def manifest() -> dict[str, dict[str, Any]]:
+    """Return each public data set's source, citation, terms, files, checksums, units and samples."""
+    return yaml.safe_load(resources.files(__package__).joinpath("data_manifest.yaml").read_text("utf-8"))
+
+
+def _intact(path: Path, checksum: str | None) -> bool:
+    """Check a file's checksum. Where none is known, a compressed file must at least read to its end."""
+    import gzip
+    import zlib
+
+    import pooch
+
+    if not path.is_file():
+        return False
+    if checksum is not None:
+        algorithm, digest = checksum.split(":")
+        return pooch.file_hash(str(path), algorithm) == digest
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            while file.read(2**24):
+                pass
+    except (OSError, EOFError, zlib.error):
+        return False
+    return True
+
+
+def _download(name: str, address: str, wanted: dict[str, str | None], cache: Path) -> None:
+    """Fetch a file or an archive, and move into the cache only the wanted files that are intact."""
+    import pooch
+
+    by_hand = f"Try again, or download {address} by hand and pass the folder of its files as `folder`."
+    with TemporaryDirectory(dir=cache, prefix=".cellprev-") as scratch:
+        path = Path(scratch, name)
+        try:
+            pooch.HTTPDownloader(progressbar=True, timeout=60)(address, str(path), None)
+            if path.suffix == ".tar":
+                with tarfile.open(path) as archive:
+                    for member in archive:
+                        if Path(member.name).name in wanted and (
+                            content := member.isfile() and archive.extractfile(member)
+                        ):
+                            with replacing(Path(scratch, Path(member.name).name)) as draft, draft.open("wb") as file:
+                                shutil.copyfileobj(content, file)
+        except (OSError, tarfile.TarError) as error:
+            raise ValueError(f"The download of {name} failed: {error}. {by_hand}") from error
+        files = list(wanted) if path.suffix == ".tar" else [name]
+        if bad := [file for file in files if not _intact(Path(scratch, file), wanted[file])]:
+            raise ValueError(f"The download of {examples(bad)} is incomplete or has a wrong checksum. {by_hand}")
+        for file in files:
+            Path(scratch, file).replace(cache / file)
+
+
+def fetch(name: str, folder: Folder) -> Path:
+    """Return a folder with a data set's checked files: the user's, or else the cache, filled by downloading."""
+    import pooch
+
+    entry = manifest()[name]
+    if folder is None and not entry["downloads"]:
+        raise ValueError(
+            f"{name} must be downloaded by hand. Get {examples(entry['files'])} from {entry['source']}, and pass their "
+            "folder as `folder`."
+        )
+    place = (
+        Path(os.environ.get("CELLPREV_CACHE") or pooch.os_cache("cellprev"), name) if folder is None else Path(folder)
+    )
+    wanted = {file: checksum for file, checksum in entry["files"].items() if not _intact(place / file, checksum)}
+    if folder is not None and wanted:
+        missing = [file for file in wanted if not (place / file).is_file()]
+        problem = (
+            f"lacks {examples(missing)}" if missing else f"has a damaged file or a wrong checksum: {examples(wanted)}"
+        )
+        raise ValueError(f"The folder {str(place)!r} {problem}. The files come from {entry['source']}.")
+    for download, address in entry["downloads"].items():
+        if download in wanted or (wanted and download.endswith(".tar")):
+            place.mkdir(parents=True, exist_ok=True)
+            _download(download, address, wanted, place)
+    return place

@@ -1,0 +1,149 @@
+"""Readers for public cohorts."""
+
+import gzip
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData, concat
+from scipy import io, sparse
+
+from .._files import replacing
+from .._input import obs
+from .._input.tables import read_table
+from .._messages import examples, progress
+from ..core._checks import choice
+from ._download import Folder, fetch, manifest
+
+FILES_3CA = "Exp_data.mtx", "Genes.txt", "Cells.csv"
+# HTSeq appends these tallies to the genes.
+NOT_GENES = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
+
+
+def read_3ca(folder: str | os.PathLike[str]) -> AnnData:
+    """Read a study of the Curated Cancer Cell Atlas: one `.mtx` matrix, `Genes.txt` and `Cells.csv`.
+
+    Returns
+    -------
+    The values as they are in the file, and the columns of `Cells.csv` in `obs`. `sample` is text, and an empty
+    `cell_type` is missing.
+    """
+    folder = Path(folder)
+    matrices = sorted([*folder.glob("*.mtx"), *folder.glob("*.mtx.gz")])
+    if len(matrices) != 1 or not (folder / "Genes.txt").is_file() or not (folder / "Cells.csv").is_file():
+        found = examples(sorted(path.name for path in folder.glob("*")), 10)
+        raise ValueError(f"A 3CA folder has one .mtx file, Genes.txt and Cells.csv, but {str(folder)!r} has: {found}.")
+    cells = read_table(folder / "Cells.csv", ["cell_name", "sample"]).set_index("cell_name").rename_axis(None)
+    cells = cells.mask(cells == "NA")  # as R writes a missing value
+    for name, values in cells.items():
+        cells[name] = values.astype("category") if name in {"sample", "cell_type"} else obs.typed(values)
+    genes = [
+        gene for line in (folder / "Genes.txt").read_text("utf-8-sig").splitlines() if (gene := line.strip(' \t"'))
+    ]
+    try:
+        matrix = sparse.csr_matrix(io.mmread(matrices[0], spmatrix=False).T, dtype=np.float32)
+    except (ValueError, EOFError, OSError) as error:
+        raise ValueError(f"{str(matrices[0])!r} is damaged or cut short: {error}") from error
+    if matrix.shape != (len(cells), len(genes)):
+        raise ValueError(
+            f"{matrices[0].name} has {matrix.shape[1]:,} genes by {matrix.shape[0]:,} cells, but Genes.txt has "
+            f"{len(genes):,} lines and Cells.csv {len(cells):,} cells."
+        )
+    return AnnData(matrix, obs=cells.set_axis(cells.index.astype(str)), var=pd.DataFrame(index=genes))
+
+
+def write_3ca(adata: AnnData, folder: str | os.PathLike[str]) -> None:
+    """Write `X`, the genes and `obs` into an existing folder, in the layout that :func:`read_3ca` reads."""
+    with ExitStack() as stack:
+        matrix, genes, cells = (stack.enter_context(replacing(Path(folder, name))) for name in FILES_3CA)
+        io.mmwrite(matrix, sparse.coo_array(adata.X.T))
+        genes.write_text("".join(f'"{gene}"\n' for gene in adata.var_names), "utf-8")
+        adata.obs.to_csv(cells, index_label="cell_name")
+
+
+def read_sample_sheet(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read a CSV or TSV with the columns `sample` and `path`, indexed by sample. Paths are relative to the sheet."""
+    sheet = read_table(path, ["sample", "path"]).drop_duplicates()
+    if sheet.empty or sheet[["sample", "path"]].isna().any(axis=None):
+        raise ValueError(f"{os.fspath(path)!r} needs rows, each with both a sample and a path.")
+    for name in "sample", "path":
+        if len(repeated := sheet[name][sheet[name].duplicated()]):
+            raise ValueError(f"{os.fspath(path)!r} has the {name} {examples(repeated)} in more than one row.")
+    return sheet.assign(path=[str(Path(path).parent / own) for own in sheet["path"]]).set_index("sample")
+
+
+def _counts(path: Path, separator: str) -> AnnData:
+    """Read a table of genes by cells."""
+    table = pd.read_csv(path, sep=separator, index_col=0, na_filter=False).drop(NOT_GENES, errors="ignore")
+    frames = (pd.DataFrame(index=names.rename(None)) for names in (table.columns, table.index))
+    return AnnData(sparse.csr_matrix(table.to_numpy(np.float32).T), *frames)
+
+
+def vangalen2019(folder: Folder = None) -> AnnData:
+    """Load the bone marrow of van Galen and others (2019): 15 patients with AML and 3 healthy donors.
+
+    Parameters
+    ----------
+    folder
+        Holds the unpacked files of `GSE116256_RAW.tar`. By default they are downloaded, to the folder that the
+        environment variable `CELLPREV_CACHE` names or else to the user's cache.
+
+    Returns
+    -------
+    UMI counts, with `sample`, `donor`, `condition`, `cell_type` and `malignant` in `obs`. The labels are the output of
+    the authors' own classifier, and types that end in "-like" are malignant.
+    """
+    place, entry, parts = fetch("vangalen2019", folder), manifest()["vangalen2019"], []
+    files = {name.split("_", 1)[1]: place / name for name in entry["files"]}
+    for sample in progress(entry["samples"], "Reading"):
+        part = _counts(files[f"{sample}.dem.txt.gz"], "\t")
+        labels = pd.read_csv(files[f"{sample}.anno.txt.gz"], sep="\t", index_col=0).loc[part.obs_names]
+        part.obs = part.obs.assign(
+            sample=sample,
+            donor=sample.split("-")[0],
+            condition="healthy" if sample.startswith("BM") else "AML",
+            cell_type=labels["CellType"],
+            malignant=labels["PredictionRefined"],
+        )
+        parts.append(part)
+    adata = concat(parts)
+    adata.obs = adata.obs.astype("category")
+    return adata
+
+
+def darmanis2017(folder: Folder = None, *, source: str = "3ca") -> AnnData:
+    """Load the glioblastomas of Darmanis and others (2017), which the paper analyses.
+
+    This reader has been tested on simulated files in the same layout, and not on the real ones.
+
+    Parameters
+    ----------
+    folder
+        Holds the files. Those of 3CA must be downloaded by hand. GEO's are downloaded if no folder is given.
+    source
+        `"3ca"` for the paper's TPM, or `"geo"` for read counts.
+
+    Returns
+    -------
+    Expression, with each cell's patient as `sample` and the authors' `cell_type` in `obs`.
+    """
+    choice("source", source, ("3ca", "geo"))
+    place = fetch(f"darmanis2017_{source}", folder)
+    if source == "3ca":
+        return read_3ca(place)
+    facts = {}
+    with gzip.open(place / "GSE84465_series_matrix.txt.gz", "rt", encoding="utf-8") as file:
+        for line in file:
+            if line.startswith("!Sample_characteristics_ch1"):
+                pairs = [field.strip('"\n').partition(": ") for field in line.split("\t")[1:]]
+                facts[pairs[0][0]] = [value for _, _, value in pairs]
+    adata = _counts(place / "GSE84465_GBM_All_data.csv.gz", " ")
+    try:
+        cells = pd.DataFrame(facts)
+        cells = cells.set_index(cells["plate id"] + "." + cells["well"]).loc[adata.obs_names]
+        adata.obs = cells[["patient id", "cell type"]].set_axis(["sample", "cell_type"], axis=1).astype("category")
+    except KeyError as error:
+        raise ValueError(f"The series matrix does not describe these cells: it lacks {str(error)[:200]}.") from None
+    return adata

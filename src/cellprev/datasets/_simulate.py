@@ -1,0 +1,136 @@
+"""Simulated data with a known truth."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import softmax
+
+from ..core._checks import Seed, non_negative
+
+# Cells per patient and type in the published metadata of Darmanis and others (2017), under the paper's names.
+GLIOBLASTOMA = pd.DataFrame(
+    [
+        [3, 123, 268, 0, 24, 48, 21],
+        [26, 391, 531, 20, 180, 20, 1],
+        [51, 1121, 163, 1, 179, 12, 13],
+        [8, 208, 129, 0, 22, 5, 16],
+    ],
+    index=["BT_S1", "BT_S2", "BT_S4", "BT_S6"],
+    columns=["Astrocyte", "Myeloid", "Malignant", "Neuron", "OPC", "Oligodendrocyte", "Vascular"],
+)
+N_STATES = 8  # axes along which cells of one type differ
+
+
+def simulate_cohort(
+    counts: pd.DataFrame | ArrayLike,
+    *,
+    n_genes: int = 1000,
+    depth: float = 1000,
+    separation: float = 1.0,
+    donor_effect: float = 0.2,
+    rng: Seed = 0,
+) -> AnnData:
+    """Simulate UMI counts for a cohort with one sample per donor.
+
+    Each type raises its own twentieth of the genes. Each donor moves all genes at random, and each of its types a
+    little toward the others, which is what makes a classifier's errors vary between donors.
+
+    Parameters
+    ----------
+    counts
+        Numbers of cells, `(n_samples, n_types)`. A DataFrame also gives their names.
+    depth
+        Median counts per cell.
+    separation, donor_effect
+        Sizes of the differences between types and between donors, in log expression.
+
+    Returns
+    -------
+    Counts, with `sample`, `donor` and `cell_type` in `obs`, and `uns["simulated"]` set.
+    """
+    table, generator = pd.DataFrame(counts), np.random.default_rng(rng)
+    if not isinstance(counts, pd.DataFrame):
+        table = table.rename(index="sample {}".format, columns="type {}".format)
+    sizes, n_types = non_negative("counts", table).astype(int), table.shape[1]
+    baseline = generator.normal(0, 1.2, n_genes)
+    markers = separation * (generator.random((n_types, n_genes)) < 0.05) * generator.gamma(4, 0.25, (n_types, n_genes))
+    states = generator.normal(0, 0.1, (N_STATES, n_genes))
+    blocks, labels = [], [np.repeat(np.arange(n_types), row) for row in sizes]
+    for own in labels:
+        drift = generator.normal(0, donor_effect / n_types**0.5, (n_types, n_types)) @ markers
+        means = baseline + markers + drift + generator.normal(0, donor_effect, n_genes)
+        for part in np.array_split(own, len(own) * n_genes // 2**22 + 1):
+            # Each cell is also somewhat like the other types.
+            blur = generator.normal(0, 0.35 / n_types**0.5, (len(part), n_types)) @ markers
+            shares = softmax(means[part] + blur + generator.normal(size=(len(part), N_STATES)) @ states, axis=1)
+            totals = depth * generator.lognormal(0, 0.3, (len(part), 1))
+            blocks.append(sparse.csr_matrix(generator.poisson(shares * totals), dtype=np.float32))
+    samples = pd.Categorical.from_codes(np.repeat(np.arange(len(table)), sizes.sum(1)), table.index.astype(str))
+    types = pd.Categorical.from_codes(np.concatenate(labels), table.columns.astype(str))
+    cells = pd.DataFrame(
+        {"sample": samples, "donor": samples, "cell_type": types}, [f"cell{i}" for i in range(len(types))]
+    )
+    genes = pd.DataFrame(index=[f"GENE{i}" for i in range(n_genes)])
+    return AnnData(sparse.vstack(blocks, format="csr"), obs=cells, var=genes, uns={"simulated": True})
+
+
+def simulated_glioblastoma(*, rng: Seed = 0) -> AnnData:
+    """Simulate a cohort with the numbers of cells of the paper's four glioblastomas. The expression is not real.
+
+    `obs["true_type"]` has every cell's type. In `obs["cell_type"]`, the patient BT_S6 has none.
+    """
+    adata = simulate_cohort(GLIOBLASTOMA, rng=rng)
+    adata.obs["true_type"] = adata.obs["cell_type"]
+    adata.obs["cell_type"] = adata.obs["cell_type"].where(adata.obs["sample"] != "BT_S6")
+    return adata
+
+
+class BlackBoxData(NamedTuple):
+    """What the core's estimators take, for several repeats."""
+
+    confusion: np.ndarray
+    counts: np.ndarray
+
+
+def simulate_black_box(
+    rates: ArrayLike,
+    *,
+    reference: ArrayLike,
+    prevalence: ArrayLike,
+    n_labelled: int,
+    n_unlabelled: int,
+    query_rates: ArrayLike | None = None,
+    n_repeats: int = 1,
+    rng: Seed = 0,
+) -> BlackBoxData:
+    """Simulate a black box that gives each type's cells their outputs at fixed `rates`, `(n_types, n_outputs)`.
+
+    `reference` and `prevalence` are the compositions of the labelled and unlabelled cells. `query_rates` gives the
+    unlabelled ones other rates, against the paper's assumption.
+
+    Returns
+    -------
+    `confusion`, `(n_repeats, n_types, n_outputs)`, and `counts`, `(n_repeats, n_outputs)`.
+    """
+    generator, matrix = np.random.default_rng(rng), non_negative("rates", rates)
+    confusion = generator.multinomial(
+        generator.multinomial(n_labelled, non_negative("reference", reference), n_repeats), matrix
+    )
+    outputs = non_negative("prevalence", prevalence) @ (matrix if query_rates is None else np.asarray(query_rates))
+    return BlackBoxData(confusion, generator.multinomial(n_unlabelled, outputs, n_repeats))
+
+
+def simulate_student_mixture(
+    shape: int | tuple[int, ...], *, prevalence: float, rng: Seed = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return values and labels from the paper's two Student distributions. `prevalence` is that of label 0.
+
+    They have a scale of 0.5, centres at 0 and 1, and 3 and 4 degrees of freedom.
+    """
+    generator = np.random.default_rng(rng)
+    labels = (generator.random(shape) >= prevalence).astype(int)
+    return labels + 0.5 * generator.standard_t(3 + labels), labels

@@ -1,0 +1,55 @@
+"""The figures of a result, as vector images."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from matplotlib import pyplot as plt
+from matplotlib import rc_context
+
+from .. import get, pl
+from .._messages import logger, progress
+from ..pl._style import TooLargeError
+
+DRAWN_SAMPLES = 60
+
+
+def drawn_samples(adata: AnnData, key: str) -> list[str] | None:
+    """Return None if all samples fit in a figure. Otherwise choose some: flagged first, then unlabelled."""
+    table = get.flags(adata, method=get.settings(adata, key=key)["methods"][0], key=key)
+    if len(table) <= DRAWN_SAMPLES:
+        return None
+    order = np.lexsort((table["n_labelled"] == table["n_cells"], ~table["flagged"]))
+    return table["sample"].iloc[order[:DRAWN_SAMPLES]].tolist()
+
+
+def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, str]:
+    """Return each figure as SVG. One that would be too large to read is left out."""
+    shown = {"samples": drawn_samples(adata, key), "key": key}
+    drawers: dict[str, Callable[[], Any]] = {}
+    if (get.draws(adata, key=key).estimates > -1e-9).all():
+        drawers["composition"] = partial(pl.composition, adata, **shown)
+    drawers |= {
+        "prevalence": partial(pl.prevalence, adata, **shown),
+        "confusion": partial(pl.confusion, adata, key=key),
+    }
+    if validation is not None:
+        drawers["validation"] = partial(pl.validation, validation)
+    if "comparison" in adata.uns:
+        drawers["comparison"] = partial(pl.comparison, adata)
+    images = {}
+    # Text stays text, and the same result gives the same bytes.
+    with plt.ioff(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "cellprev"}):
+        for name, draw in progress(drawers.items(), "Drawing"):
+            try:
+                figure, image = np.ravel(draw())[0].figure, io.StringIO()
+            except TooLargeError as error:
+                logger.warning("The %s figure is left out. %s", name, error)
+                continue
+            plt.close(figure)
+            figure.savefig(image, format="svg", metadata={"Date": None})
+            images[name] = image.getvalue()
+    return images

@@ -1,0 +1,120 @@
+"""The HTML report."""
+
+import base64
+import json
+from importlib import resources
+
+import jinja2
+import numpy as np
+from anndata import AnnData
+
+from .. import get
+from ._figures import drawn_samples, render
+
+PAPER = "Ziegler and Czyż (2024)"
+METHODS = {
+    "hierarchical": f"its hierarchical Bayesian quantifier, which builds on {PAPER} and lets the classifier's errors vary between donors",
+    "bayes": f"the Bayesian quantifier of {PAPER}",
+    "cc": "counts of the predicted labels",
+    "pcc": "the mean of the predicted probabilities",
+    "acc": "the adjusted count (Forman, 2008)",
+    "bbs": "the black-box shift estimator (Lipton et al., 2018)",
+    "uir": "the unrestricted invariant ratio estimator (Vaz et al., 2019)",
+    "rir": "the restricted invariant ratio estimator (Vaz et al., 2019)",
+    "rir_soft": "the restricted invariant ratio estimator on probabilities (Vaz et al., 2019)",
+    "em": "expectation-maximisation (Saerens et al., 2001)",
+    "gibbs": f"the Gibbs sampler of {PAPER}",
+    "ml": "maximum likelihood on the predicted labels",
+    "cls": "least squares constrained to the simplex",
+}
+CLASSIFIERS = {
+    "blend": "a blend of a neural network, a logistic regression and a forest",
+    "paper": "a random forest of 20 trees",
+    "supplied": "an outside classifier",
+}
+REFERENCES = {
+    PAPER: "Ziegler A, Czyż P (2024). Bayesian quantification with black-box estimators. Transactions on Machine Learning Research.",
+    "Forman": "Forman G (2008). Quantifying counts and costs via classification. Data Mining and Knowledge Discovery 17, 164–206.",
+    "Lipton": "Lipton ZC, Wang Y-X, Smola AJ (2018). Detecting and correcting for label shift with black box predictors. ICML, 3128–3136.",
+    "Vaz": "Vaz AF, Izbicki R, Stern RB (2019). Quantification under prior probability shift: the ratio estimator and its extensions. Journal of Machine Learning Research 20(79), 1–33.",
+    "Saerens": "Saerens M, Latinne P, Decaestecker C (2001). Adjusting the outputs of a classifier to new a priori probabilities. Neural Computation 14, 21–41.",
+}
+TABLE_ENTRIES = 20_000
+
+
+def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
+    """Return a paragraph for a paper's methods section, followed by its references, one to a line."""
+    settings = get.settings(adata, key=key)
+    method, n_donors = settings["methods"][0], settings["reference_n_donors"]
+    classifier = CLASSIFIERS.get(settings["classifier"], f"scikit-learn's {settings['classifier']}")
+    held_out = (
+        "the labelled cells"
+        if settings["classifier"] == "supplied"
+        else "held-out donors"
+        if n_donors > 1
+        else "held-out cells"
+    )
+    kind = "credible" if method in {"hierarchical", "bayes", "gibbs"} else "bootstrap"
+    text = (
+        f"Cell-type composition was estimated with cellprev {settings['cellprev_version']}, using {METHODS[method]}. "
+        f"The reference had {settings['reference_n_cells']:,} labelled cells from {n_donors} donor{'s' * (n_donors > 1)}. "
+        f"Cells were classified by {classifier}, whose errors were measured on {held_out}. Intervals are equal-tailed "
+        f"95% {kind} intervals for the prevalence in the sampled cell suspension."
+    )
+    if "comparison" in adata.uns:
+        test = get.settings(adata, key="comparison")
+        adjusted = "" if test["covariates"] == "[]" else f", adjusting for {', '.join(json.loads(test['covariates']))}"
+        text += (
+            f" Groups ({test['group_key']}) were compared by regressing each type's log-ratio to "
+            f"{test['reference_type'] or 'the median type'}{adjusted}, with {test['n_donors']} "
+            f"{'donors' if test['donor_key'] else 'samples'} as the units of replication. The false discovery rate was "
+            f"held at {100 * test['fdr']:g}% by the Benjamini–Hochberg procedure."
+        )
+    return "\n".join([text, *(reference for cited, reference in REFERENCES.items() if cited in text)])
+
+
+def checked(adata: AnnData, validation: AnnData | None) -> AnnData | None:
+    """Return the AnnData that holds the check against counting, if there is one."""
+    return adata if validation is None and "validation" in adata.uns else validation
+
+
+def page(adata: AnnData, key: str, validation: AnnData | None, title: str, images: dict[str, str]) -> str:
+    """Fill in the template. Every value is escaped, and the figures are inert images."""
+    method = get.settings(adata, key=key)["methods"][0]
+    diagnostics = get.diagnostics(adata, method=method, key=key).sort_values("flagged", ascending=False, kind="stable")
+    table = get.prevalence(adata, method=method, samples=diagnostics["sample"].tolist(), key=key)
+    types = list(dict.fromkeys(table["cell_type"]))
+    numbers = table[["estimate", "lower", "upper"]].to_numpy().reshape(len(diagnostics), len(types), 3)
+    pairs = get.tradeoffs(adata, method=method, key=key).query("confounded")
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["percent"] = lambda value, digits=1: f"{value:.{digits}%}" if np.isfinite(value) else "–"
+    environment.filters["fold"] = lambda value: f"{np.exp(value):,.{0 if value > 4 else 2 if value > -3 else 4}f}"
+    template = environment.from_string(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
+    return template.render(
+        title=title,
+        simulated=bool(adata.uns.get("simulated", False)),
+        method=method,
+        samples=list(diagnostics.itertuples()),
+        flagged=list(diagnostics.query("flagged").itertuples()),
+        drawn=drawn_samples(adata, key),
+        types=types,
+        numbers=numbers[: max(1, TABLE_ENTRIES // len(types))].tolist(),
+        images={name: base64.b64encode(image.encode()).decode() for name, image in images.items()},
+        pairs=[(names, list(rows.itertuples())) for names, rows in pairs.groupby(["first", "second"])],
+        merges=list(get.merges(adata, key=key).itertuples()),
+        validation=None if validation is None else list(get.validation(validation).itertuples()),
+        comparison=list(get.comparison(adata).sort_values("p_value").itertuples())
+        if "comparison" in adata.uns
+        else None,
+        methods=methods_text(adata, key=key).split("\n"),
+    )
+
+
+def html(
+    adata: AnnData, *, validation: AnnData | None = None, title: str = "Cell-type composition", key: str = "prevalence"
+) -> str:
+    """Return the report as one self-contained page. The options are those of :func:`write`."""
+    validation = checked(adata, validation)
+    return page(adata, key, validation, title, render(adata, key, validation))
