@@ -100,11 +100,13 @@ def _may_be_logged(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Find the cells whose values are small and not whole. Deciding by cell lets one matrix mix counts and logs."""
     found = np.zeros(len(starts) - 1, np.bool_)
     for cell in range(len(found)):
-        fractional = large = False
+        fractional = False
         for value in values[starts[cell] : starts[cell + 1]]:
             fractional |= value != np.rint(value)
-            large |= value > LARGEST_LOG
-        found[cell] = fractional and not large
+            if value > LARGEST_LOG:
+                fractional = False
+                break
+        found[cell] = fractional
     return found
 
 

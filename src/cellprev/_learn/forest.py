@@ -7,10 +7,12 @@ import numba
 import numpy as np
 from scipy import sparse
 
+LANES = 8
+
 
 @dataclass(frozen=True)
 class Forest:
-    """The nodes of all trees, end to end. Leaves have no feature (-1), and hold votes in compressed rows."""
+    """The nodes of all trees, end to end. A leaf is its own child, and holds votes in a compressed row."""
 
     roots: np.ndarray
     feature: np.ndarray
@@ -20,16 +22,33 @@ class Forest:
     vote_types: np.ndarray
     votes: np.ndarray
 
+    def __post_init__(self) -> None:
+        # Compiled code trusts these, and the arrays may come from a file.
+        nodes = np.arange(len(self.feature))
+        sizes = len(self.threshold), len(self.children), len(self.vote_starts) - 1
+        ranges = (self.roots, len(nodes)), (self.children, len(nodes)), (self.vote_starts, len(self.votes) + 1)
+        if (
+            set(sizes) != {len(nodes)}
+            or self.children.shape[1:] != (2,)
+            or self.votes.shape != self.vote_types.shape
+            or any(values.min() < 0 or values.max() >= end for values, end in ranges)
+            or min(self.feature.min(), self.vote_types.min(), (self.children - nodes[:, None]).min()) < 0
+        ):
+            raise ValueError("The forest's arrays do not fit together.")
+
     @classmethod
     def from_sklearn(cls, forest: Any) -> "Forest":
         """Copy a fitted `RandomForestClassifier` or `ExtraTreesClassifier`."""
         trees = [estimator.tree_ for estimator in forest.estimators_]
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
-        children = [np.c_[t.children_left, t.children_right] + root for t, root in zip(trees, roots, strict=True)]
+        children = [
+            root + np.maximum(np.c_[tree.children_left, tree.children_right], np.arange(tree.node_count)[:, None])
+            for tree, root in zip(trees, roots, strict=True)
+        ]
         votes = sparse.vstack([sparse.csr_array(tree.value[:, 0] * (tree.feature < 0)[:, None]) for tree in trees])
         return cls(
             roots=roots.astype(np.int32),
-            feature=np.concatenate([tree.feature for tree in trees]).clip(-1).astype(np.int32),
+            feature=np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
             threshold=np.concatenate([tree.threshold for tree in trees]),
             children=np.concatenate(children, dtype=np.int32),
             vote_starts=votes.indptr.astype(np.int32),
@@ -39,12 +58,14 @@ class Forest:
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
         """Return each type's share of the votes, `(n_cells, n_types)`."""
+        if x.shape[1] <= self.feature.max():
+            raise ValueError("The forest needs more features than it was given.")
         shares = np.zeros((len(x), self.vote_types.max() + 1), np.float32)
         _vote(np.ascontiguousarray(x, np.float32), shares, *vars(self).values())
         return shares
 
 
-@numba.njit(cache=True, nogil=True, boundscheck=True)  # the arrays may come from a file
+@numba.njit(cache=True, nogil=True)
 def _vote(
     x: np.ndarray,
     shares: np.ndarray,
@@ -56,10 +77,18 @@ def _vote(
     vote_types: np.ndarray,
     votes: np.ndarray,
 ) -> None:
+    # Several cells descend together, without branching, so that the processor overlaps their reads.
+    nodes = np.empty(LANES, np.uint32)
     for root in roots:
-        for cell in range(len(x)):
-            node = root
-            while feature[node] >= 0:
-                node = children[node, int(x[cell, feature[node]] > threshold[node])]
-            for vote in range(vote_starts[node], vote_starts[node + 1]):
-                shares[cell, vote_types[vote]] += votes[vote]
+        for first in range(0, len(x), LANES):
+            cells, moved = x[first : first + LANES], True
+            nodes[:] = root
+            while moved:
+                moved = False
+                for lane in range(len(cells)):
+                    node = nodes[lane]
+                    nodes[lane] = children[node, np.uint32(cells[lane, np.uint32(feature[node])] > threshold[node])]
+                    moved |= nodes[lane] != node
+            for lane in range(len(cells)):
+                for vote in range(vote_starts[nodes[lane]], vote_starts[nodes[lane] + 1]):
+                    shares[first + lane, vote_types[vote]] += votes[vote]

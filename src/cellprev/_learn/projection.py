@@ -29,7 +29,7 @@ class Projector(NamedTuple):
         """Return the features of unlogged cells, `(n_cells, n_features)`."""
         picked = normalised(block, self.columns, self.counted, len(self.loadings), self.target)
         features = np.tile(-self.offset, (block.shape[0], 1))
-        _accumulate(picked.indptr, unsigned(picked.indices), np.log1p(picked.data), self.loadings, features)
+        _accumulate(picked.indptr, unsigned(picked.indices), np.log(1 + picked.data), self.loadings, features)
         return features
 
 
@@ -60,6 +60,10 @@ class Projection:
     loadings: np.ndarray  # (n_selected, n_features)
     factors: np.ndarray  # how each gene follows the features, once those are whitened
     noise: np.ndarray  # each gene's variance beyond that
+
+    def __post_init__(self) -> None:
+        if len(self.loadings) != len(self.selected):  # compiled code trusts this, and the arrays may come from a file
+            raise ValueError("The projection's arrays do not fit together.")
 
     def onto(self, genes: np.ndarray) -> Projector:
         """Adapt to a matrix whose columns hold `genes`, with -1 for those that the reference lacks.

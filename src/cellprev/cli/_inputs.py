@@ -46,7 +46,8 @@ def read_cells(path: Path) -> AnnData:
             if path.suffix == ".h5" or any(path.glob("*matrix.mtx*")):
                 import scanpy
 
-                return scanpy.read_10x_mtx(path, make_unique=False) if path.is_dir() else scanpy.read_10x_h5(path)
+                readers = getattr(scanpy, "io", scanpy)  # where they are from 1.13 on
+                return readers.read_10x_mtx(path) if path.is_dir() else readers.read_10x_h5(path)
     except Exception as error:  # each reader fails in its own ways
         raise ValueError(f"Cannot read {str(path)!r}. Is it damaged or cut short? ({error})") from error
     raise ValueError(f"{str(path)!r} is not an .h5ad file, a zarr store, 10x output or a 3CA folder.")

@@ -7,17 +7,18 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
 from .._parallel import thread_map
-from ._hierarchical import TAIL_DF, DonorVariation, distance, most_probable_shift
+from ._hierarchical import POWER_SD, TAIL_DF, DonorVariation, distance, most_probable_shift
 
 BIASES = np.sinh(np.linspace(-3, 3, 41)) * 1.2  # the grids on which the posterior is summed
 SCALES = np.geomspace(0.03, 6, 36)
 POWERS = np.linspace(0.1, 1, 7)
-PRIOR_POWER, PRIOR_POWER_SD = 0.25, 0.2
+# Centres and scale of the power's Student prior. A hard label hides how typical a cell is, so more must be corrected.
+SOFT_POWER, HARD_POWER, POWER_SCALE = 0.25, 0.7, 0.2
 PRIOR_SCALE, PRIOR_SCALE_SD = 0.5, 0.6  # log-normal prior of the scale that the types have in common
 TYPE_SD = 0.4  # of the log of a type's own scale around that
-SINGLE_CELL_SD = 1.0  # further bias of a type that was learned from one cell
+SINGLE_CELL_SD = 3.0  # further bias of a type that was learned from one cell
 PRIOR_DISTANCE = 0.1  # between a donor's composition and the reference's; it counts as one donor
-UNRELATED_DONORS = 3  # imagined donors whose biases are independent between types
+UNRELATED_DONORS = 2  # imagined donors whose biases are independent between types
 MIN_CELLS = 20
 N_VALUES = 200
 AGAINST_REST = 2**0.5  # a type's odds move with its own bias and with its rival's
@@ -32,19 +33,23 @@ class HeldOut(NamedTuple):
     prevalence: np.ndarray  # of the cells that the classifier did learn from
 
 
-def learn_variation(samples: Sequence[HeldOut], sizes: np.ndarray, rng: np.random.Generator) -> DonorVariation:
+def learn_variation(
+    samples: Sequence[HeldOut], sizes: np.ndarray, rng: np.random.Generator, *, hard: bool = False
+) -> DonorVariation:
     """Return the posterior of the variation between donors. Without two donors, it is the prior.
 
-    `sizes` holds the number of cells of each type that the classifier learned from.
+    `sizes` holds the number of cells of each type that the classifier learned from. `hard` says that the
+    probabilities stand for hard labels.
     """
+    expected_power = HARD_POWER if hard else SOFT_POWER
     n_types, sizes = len(sizes), np.maximum(sizes, 0.5)
-    thinly_known = SINGLE_CELL_SD / np.sqrt(sizes)
+    thinly_known = SINGLE_CELL_SD / sizes
     samples = [sample for sample in samples if len(sample.labels) >= MIN_CELLS]
     donors = np.array([sample.donor for sample in samples], int)
     n_donors = len(set(donors))
     if n_donors < 2:
         scales = np.hypot(_scale_draws(np.zeros((n_types, len(SCALES))), rng), thinly_known)
-        return DonorVariation(sizes, PRIOR_DISTANCE, PRIOR_POWER, scales, np.eye(n_types), shared=0.5)
+        return DonorVariation(sizes, PRIOR_DISTANCE, expected_power, scales, np.eye(n_types), shared=0.5)
     weights = 1 / np.bincount(donors)[donors]  # each donor counts once
     counts = np.array([np.bincount(sample.labels, minlength=n_types) for sample in samples])
     distances = [distance(own, counts[donors != donor].sum(0)) for own, donor in zip(counts, donors, strict=True)]
@@ -61,25 +66,30 @@ def learn_variation(samples: Sequence[HeldOut], sizes: np.ndarray, rng: np.rando
 
     evidence = np.array([logsumexp(_scale_posterior(logs)[0]) for _, logs in thread_map(at, list(POWERS), "Learning")])
     # Each confusion of two types was counted once for either, hence the half.
-    power = float(softmax(evidence / 2 - ((POWERS - PRIOR_POWER) / PRIOR_POWER_SD) ** 2 / 2) @ POWERS)
+    power = float(softmax(evidence / 2 - 2 * np.log1p(((POWERS - expected_power) / POWER_SCALE) ** 2 / 3)) @ POWERS)
     likelihood, logs = at(power)
     scales = _scale_draws(logs, rng)
 
     posterior = likelihood * prior[np.searchsorted(SCALES, np.median(scales, 0)).clip(max=len(SCALES) - 1)]
     biases = posterior @ BIASES / (posterior.sum(-1) + 1e-300) / (AGAINST_REST * np.median(scales, 0))
-    covariance = (biases.clip(-3, 3).T * weights) @ biases.clip(-3, 3) + UNRELATED_DONORS * np.eye(n_types)
+    scatter = (biases.clip(-3, 3).T * weights) @ biases.clip(-3, 3)
+    covariance = scatter + np.diag(UNRELATED_DONORS * scatter.diagonal() / n_donors + 0.1)
     root = np.linalg.cholesky(covariance) / np.sqrt(np.diag(covariance))[:, None]
     return DonorVariation(sizes, typical, power, np.hypot(scales, thinly_known), root, shared=1 / (1 + n_donors))
 
 
 def _bias_likelihood(sample: HeldOut, typical_distance: float, power: float) -> np.ndarray:
     """Return how likely the labels are, type against the rest, with each of `BIASES` added to that type's logit."""
-    shifted = most_probable_shift(sample.probabilities, sample.prevalence + 1e-9, typical_distance, power).probabilities
+    shift = most_probable_shift(sample.probabilities, sample.prevalence + 1e-9, typical_distance, power)
+    shifted = shift.probabilities
     hits = np.bincount(sample.labels, minlength=shifted.shape[1])
     shifted = shifted.clip(1e-6, 1 - 1e-6).astype(np.float32)
     logs = np.stack([hits * b - np.log1p(shifted * np.float32(np.expm1(b))).sum(0, dtype=float) for b in BIASES], 1)
     logs[sample.prevalence == 0] = 0  # a classifier that never saw the type tells nothing about one that did
-    return np.exp(logs - logs.max(1, keepdims=True))
+    # Part of what the labels show is the doubt about the shift, which the model allows for already.
+    doubt = np.linalg.inv(shift.precision).diagonal() + (POWER_SD * shift.logits / shift.power) ** 2
+    blur = softmax(np.log(np.gradient(BIASES)) - (BIASES - BIASES[:, None]) ** 2 / (2 * doubt[:, None, None]), 2)
+    return np.einsum("tab,tb->ta", blur, np.exp(logs - logs.max(1, keepdims=True)))
 
 
 def _scale_posterior(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

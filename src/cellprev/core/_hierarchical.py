@@ -14,13 +14,14 @@ SHIFT_SD = 3.0  # prior of the shift in each type's logit
 # unusual sample, whose cells were probably selected by type, it rises by up to this share of the way to one.
 SELECTED = 0.87
 TURNING_POINT = 1.5  # a sample that is this many times as unusual as a typical donor gets half of that rise
+LEAST_POWER = 0.1
 POWER_SD = 0.2  # doubt about the power
-# The biases were measured with classifiers that saw fewer donors than the final one, on samples that were not selected.
-BIAS_FACTORS = 0.7, 1.2  # for an ordinary and for a very unusual sample
+# Intervals of whole cells hold more often than their level says, which a smaller bias offsets in small samples.
+BIAS_CELLS, BIAS_FACTORS = (1000, 10_000), (0.72, 1.12)
+SELECTED_FACTOR = 1.25  # takes their place in a very unusual sample, since the biases were measured on ordinary ones
 TAIL_DF = 5  # of the Student distribution of a donor's bias
 ALIKE = 20  # how closely strange cells follow the composition of the others, as a number of cells
 NEGLIGIBLE = 1e-3  # smaller probabilities are rounded at random, to this or to zero
-POPULATION_PRIOR = 4.0  # imagined cells in all, shared equally among the types, but at most half a cell for each
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def distance(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def most_probable_shift(
-    probabilities: np.ndarray, prevalence: np.ndarray, typical_distance: float, power: float
+    probabilities: np.ndarray, prevalence: np.ndarray, typical_distance: float, power: float, inflation: float = 1.0
 ) -> Shift:
     """Maximise the posterior of `hierarchical_model` over the shift, by Newton's method."""
     n_cells, n_types = probabilities.shape
@@ -76,6 +77,8 @@ def most_probable_shift(
     unusual = (distance(probabilities.sum(0, dtype=float), prevalence) / (TURNING_POINT * usual)) ** 2
     selected = unusual / (1 + unusual)
     power += (1 - power) * SELECTED * selected
+    # In a sample that fits badly, more of an apparent change is bias.
+    power = max(power / (power + (1 - power) * inflation**2), LEAST_POWER)
     logits = np.zeros(n_types)
     for _ in range(100):
         adjusted = reweighted(probabilities, logits)
@@ -88,6 +91,11 @@ def most_probable_shift(
             break
         logits += step.clip(-power * 2, power * 2)
     return Shift(selected, power, logits, precision, adjusted)
+
+
+def bias_factor(n_cells: int, selected: float) -> float:
+    """Return the factor on the learned biases for a sample of this size and kind."""
+    return float(np.interp(selected, [0, 1], [np.interp(n_cells, BIAS_CELLS, BIAS_FACTORS), SELECTED_FACTOR]))
 
 
 def bias_draws(variation: DonorVariation, shared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -125,10 +133,12 @@ def composition(
         Marks the cells that look like no type. In half of the draws their probabilities are not believed.
     """
     doubt, shared = shared[:, :1], shared[:, 1:]
-    shift = most_probable_shift(probabilities, variation.sizes / variation.sizes.sum(), variation.typical_distance, variation.power)
+    shift = most_probable_shift(
+        probabilities, variation.sizes / variation.sizes.sum(), variation.typical_distance, variation.power, inflation
+    )
     logits = rng.standard_normal(shared.shape) @ np.linalg.inv(np.linalg.cholesky(shift.precision))
     logits += POWER_SD * doubt * shift.logits / shift.power
-    inflation *= np.interp(shift.selected, [0, 1], BIAS_FACTORS)
+    inflation *= bias_factor(len(probabilities), shift.selected)
     logits += inflation * bias_draws(variation, shared, rng) + extra_bias * rng.standard_normal(shared.shape)
     if strange is None or not strange.any():
         draws = draw_types(shift.probabilities, logits, rng)
@@ -147,9 +157,14 @@ def _destinations(rest: np.ndarray, sizes: np.ndarray, rng: np.random.Generator)
     return picks[:, :-1] + picks[:, -1:] * alike
 
 
+def imagined_cells(n_types: int) -> float:
+    """Return the population's Dirichlet prior: Jeffreys's, but four cells at most, lest many types swamp the data."""
+    return min(0.5, 4 / n_types)
+
+
 def population_draws(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw the prevalences of the population from which these numbers of cells, `(n_draws, n_types)`, were taken."""
-    return dirichlet(cells + min(0.5, POPULATION_PRIOR / cells.shape[-1]), rng)
+    return dirichlet(cells + imagined_cells(cells.shape[-1]), rng)
 
 
 def draw_types(probabilities: np.ndarray, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -63,7 +63,7 @@ class Appearance(NamedTuple):
         rows = {
             kind: np.flatnonzero(self.predicted == kind) for kind in np.flatnonzero(np.bincount(self.predicted) > 2)
         }
-        return [(kind, index, self.residuals[index].astype(np.float32)) for kind, index in rows.items()]
+        return [(int(kind), index, self.residuals[index].astype(np.float32)) for kind, index in rows.items()]
 
 
 def _displacement(residuals: np.ndarray) -> float:
@@ -110,7 +110,7 @@ class Norms:
             strange[rows] = _strange(residuals, STRANGE_SDS + typical**0.5)
             seen += len(rows) * max(_displacement(residuals), 0)
             usual += len(rows) * typical + residuals.shape[1] ** 0.5
-        statistics = np.array([seen / usual if usual else 0, strange.mean(), sample.foreign])
+        statistics = np.array([seen / usual if usual else 0, strange.sum() / max(len(strange), 1), sample.foreign])
         return Misfit(statistics, statistics > self.limits, strange)
 
 

@@ -57,6 +57,8 @@ def _mixed_model(y: np.ndarray, design: np.ndarray, donors: np.ndarray, doubt: n
     """Weigh the samples by their posterior variance `doubt`, and choose the donors' correlation by REML."""
     plain = _gls(y, design, donors, np.ones(y.shape), 0).variance[:, None]
     noise = np.maximum(plain - doubt.mean(1, keepdims=True), plain / 4) + doubt
+    # Doubtful samples count less. Sure ones do not count more: estimates are shrunk, and scatter less than labels do.
+    noise = np.maximum(noise, np.median(noise, axis=1, keepdims=True))
     repeated = len(donors) > donors.max() + 1
     fits = [
         _gls(y, design, donors, noise / noise.mean(1, keepdims=True), c)

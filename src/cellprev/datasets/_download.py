@@ -57,8 +57,8 @@ def _download(name: str, address: str, wanted: dict[str, str | None], cache: Pat
                         if Path(member.name).name in wanted and (
                             content := member.isfile() and archive.extractfile(member)
                         ):
-                            with replacing(Path(scratch, Path(member.name).name)) as draft, draft.open("wb") as file:
-                                shutil.copyfileobj(content, file)
+                            with replacing(Path(scratch, Path(member.name).name)) as draft, draft.open("wb") as copy:
+                                shutil.copyfileobj(content, copy)
         except (OSError, tarfile.TarError) as error:
             raise ValueError(f"The download of {name} failed: {error}. {by_hand}") from error
         files = list(wanted) if path.suffix == ".tar" else [name]

@@ -27,7 +27,8 @@ def samples(adata: AnnData, **options: Any) -> AnnData:
     `X` holds the estimated numbers of cells, rounded, and `layers["prevalence"]` the fractions. `obs` has every column
     that is constant within each sample. A tool that reads `X` takes the counts to be exact.
     """
-    found = draws(adata, among=None, **{"scope": "cells"} | options)
+    options.setdefault("scope", "cells")
+    found = draws(adata, among=None, **options)
     sample_key = settings(adata, key=options.get("key", "prevalence"))["sample_key"]
     units = obs.units(adata, sample_key, "sample_key")
     constant = [values for _, values in obs.frame(adata.obs).items() if not len(obs.varying(values, units))]

@@ -11,13 +11,15 @@ from ._results import names
 COMMON = 0.01  # mean share of the cells
 
 
-def validation(adata: AnnData, *, by: str = "method", key: str = "validation") -> pd.DataFrame:
+def validation(adata: AnnData, *, by: str = "method", min_cells: int = 1, key: str = "validation") -> pd.DataFrame:
     """Return the error and coverage that :func:`cellprev.tl.validate` measured.
 
     Parameters
     ----------
     by
         `"method"`, `"cell_type"` for each method and type, or `"sample"` for every estimate beside its truth.
+    min_cells
+        Leave out samples with fewer cells.
 
     Returns
     -------
@@ -39,6 +41,8 @@ def validation(adata: AnnData, *, by: str = "method", key: str = "validation") -
     table = pd.DataFrame(
         {n: names(stored_table[n]) for n in labels} | {n: stored_table[n] for n in [*numbers, "flagged"]}
     )
+    table["merged"] = stored_table["merged"]
+    table = table[table["n_cells"] >= min_cells].copy()
     miss = np.maximum(table["lower"] - table["truth"], table["truth"] - table["upper"]).clip(lower=0).fillna(1)
     table["error"], table["coverage"] = (table["estimate"] - table["truth"]).abs(), miss <= 0.5 / table["n_cells"]
     table["width"] = table["upper"] - table["lower"]
@@ -47,7 +51,6 @@ def validation(adata: AnnData, *, by: str = "method", key: str = "validation") -
         return table.assign(level=level)
 
     scores, keys = ["error", "coverage", "width", "interval_score", "flagged"], ["regime", "method"]
-    table["merged"] = stored_table["merged"]
     if by == "cell_type":
         summary = table.groupby([*keys, by], sort=False)[["truth", *scores]].mean()
     else:

@@ -16,11 +16,11 @@ TRUTH = 0.7
 
 def run(*, sizes: Sequence[int], alphas: Sequence[float], seed: int) -> pd.DataFrame:
     """Return draws of the first class's prevalence, for one simulated data set of each size under each prior."""
-    rng, compositions = np.random.default_rng(seed), {"reference": [0.5, 0.5], "prevalence": [TRUTH, 1 - TRUTH]}
+    rng, rates, truth = np.random.default_rng(seed), diagonal_rates(2, 2, 0.7), [TRUTH, 1 - TRUTH]
     data = [
-        simulate_black_box(diagonal_rates(2, 2, 0.7), **compositions, n_labelled=n, n_unlabelled=n, rng=rng)
+        simulate_black_box(rates, reference=[0.5, 0.5], prevalence=truth, n_labelled=n, n_unlabelled=n, rng=rng)
         for n in sizes
-    ]  # type: ignore[arg-type]
+    ]
     confusions, counts = map(np.concatenate, zip(*data, strict=True))
     tables = []
     for alpha in alphas:

@@ -79,11 +79,12 @@ def pca(
     legends = sum(-(-(len(c.names) + 1) // 18) * (style.room([*c.names, "no label"]) + 0.3) for c in columns.values())
     axes = style.panels(ax, len(columns), len(columns), (3.3, 3.4), (legends, 0.3))
     shown = np.random.default_rng(0).permutation(adata.n_obs)[:MOST_POINTS]  # so that no group hides the others
-    x, y = points[shown][:, np.array(components) - 1].T
+    x, y = points[:, np.array(components) - 1].T
     for one, (key, column) in zip(axes, columns.items(), strict=True):
         palette = to_rgba_array([*style.colours(adata, key, column.names.tolist()), "0.85"])
         size = float(np.clip(15_000 / len(shown), 1, 12))
-        one.scatter(x, y, size, palette[column.codes[shown]], linewidths=0, rasterized=True)
+        order = shown[np.argsort(column.codes[shown] >= 0, kind="stable")]  # unlabelled cells lie beneath
+        one.scatter(x[order], y[order], size, palette[column.codes[order]], linewidths=0, rasterized=True)
         names = column.names.tolist() + ["no label"] * bool((column.codes < 0).any())
         dots = [Line2D([], [], color=colour, marker="o", markersize=5, linestyle="none") for colour in palette]
         style.legend(one, dict(zip(names, dots, strict=False)), rows=18)

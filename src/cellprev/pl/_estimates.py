@@ -96,7 +96,8 @@ def prevalence(
     -------
     An array with the Axes of each panel.
     """
-    names, summed = style.estimated_samples(adata, key, samples), {"groups": groups, "merged": merged, "key": key}
+    names = style.estimated_samples(adata, key, samples)
+    summed: dict[str, Any] = {"groups": groups, "merged": merged, "key": key}
     table = get.prevalence(adata, level=level, scope=scope, method=method, samples=names, **summed)
     kinds, methods = list(dict.fromkeys(table["cell_type"])), list(dict.fromkeys(table["method"]))
     kinds = kinds if types is None else [kinds[i] for i in obs.located(obs.markers(types), np.array(kinds), "types")]

@@ -28,7 +28,7 @@ def drawn_samples(adata: AnnData, key: str) -> list[str] | None:
 
 def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, str]:
     """Return each figure as SVG. One that would be too large to read is left out."""
-    shown = {"samples": drawn_samples(adata, key), "key": key}
+    shown: dict[str, Any] = {"samples": drawn_samples(adata, key), "key": key}
     drawers: dict[str, Callable[[], Any]] = {}
     if (get.draws(adata, key=key).estimates > -1e-9).all():
         drawers["composition"] = partial(pl.composition, adata, **shown)

@@ -37,7 +37,7 @@ class Biopsy(NamedTuple):
 
     name: str
     rows: np.ndarray
-    index: np.ndarray  # of those cells in `Query.outputs`
+    places: np.ndarray  # of those cells in `Query.outputs`
     known: np.ndarray
     verdict: Verdict
 
@@ -61,21 +61,21 @@ class Query:
     def counts(self) -> np.ndarray:
         """Return how often each output occurs, `(n_biopsies, n_outputs)`."""
         return np.stack(
-            [np.bincount(self.outputs.codes[b.index], minlength=self.named.shape[1]) for b in self.biopsies]
+            [np.bincount(self.outputs.codes[b.places], minlength=self.named.shape[1]) for b in self.biopsies]
         )
 
     def calibrated(self, biopsy: Biopsy, *, evidence: bool = True) -> np.ndarray:
         """Return calibrated probabilities of the types."""
-        calibration, cells = self.reference.calibration, self.outputs.take(biopsy.index)
+        calibration, cells = self.reference.calibration, self.outputs.take(biopsy.places)
         result = calibrated(cells, calibration, label_table(self.confusion, self.named))
         if not evidence or self.reference.evidence is None or self.evidence is None:
             return result
-        return self.reference.evidence.applied(result, self.evidence[biopsy.index])
+        return self.reference.evidence.applied(result, self.evidence[biopsy.places])
 
     def plain(self, biopsy: Biopsy) -> np.ndarray:
         """Return the classifier's own probabilities of the types, or calibrated ones if it has none."""
         if self.square and self.outputs.probabilities is not None:
-            return self.outputs.probabilities[biopsy.index]
+            return self.outputs.probabilities[biopsy.places]
         return self.calibrated(biopsy, evidence=False)
 
 
@@ -182,7 +182,7 @@ def _warn_of_overlap(study: Study, reference: Reference, biopsies: list[Biopsy],
         if scan is None or reference.classifier is None:
             return False
         marks = reference.classifier.marks
-        own = np.unique(scan.cells.marks[biopsy.index])
+        own = np.unique(scan.cells.marks[biopsy.places])
         return (marks[np.searchsorted(marks, own) % len(marks)] == own).sum() > 2 + len(own) / 500
 
     if shared := [biopsy.name for biopsy in biopsies if overlaps(biopsy)]:

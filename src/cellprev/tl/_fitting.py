@@ -253,7 +253,7 @@ def fit(
         keys=study.keys,
         calibration=calibration,
         evidence=evidence,
-        variation=learn_variation(held_out, sizes, learning),
+        variation=learn_variation(held_out, sizes, learning, hard=calibration is None),
         norms=None if model is None else learn_norms(appearances, n_types, len(model.landmarks.whitener)),
         prior=plain.mean(0, dtype=float) if model is None else rates(sizes),
         held_out_labels=truth[stored],

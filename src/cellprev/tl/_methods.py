@@ -1,7 +1,7 @@
 """The table of methods. Each turns a `Query` into a `Fit` of its unlabelled cells."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from .. import core
 from .._parallel import thread_map
 from ..core._estimators import ESTIMATORS, rates, resample, solve_replicates
-from ..core._hierarchical import composition, population_draws
+from ..core._hierarchical import composition, imagined_cells, population_draws
 from ..core._separation import membership, merged
 from ._biopsies import Biopsy, Query
 from ._merging import Merge, Merger
@@ -46,6 +46,13 @@ def _same(values: np.ndarray) -> dict[str, np.ndarray]:
     return {"population": values, "cells": values}
 
 
+def _bootstrapped(draws: np.ndarray, query: Query, settings: Settings) -> dict[str, np.ndarray]:
+    """Mix a few imagined cells into a bootstrap, which would otherwise be sure that an unseen type is absent."""
+    rng, n_types, sizes = settings.rng("imagined"), draws.shape[2], [len(b.places) for b in query.biopsies]
+    share = rng.beta(n_types * imagined_cells(n_types), np.reshape(sizes, (-1, 1, 1)), (*draws.shape[:2], 1))
+    return _same((1 - share) * draws + share * population_draws(np.zeros(draws.shape), rng))
+
+
 def _each(query: Query, title: str, function: Callable[[Biopsy], tuple[Any, ...]]) -> list[list[Any]]:
     """Run `function` on each biopsy, and return one list for each of its results."""
     return [list(column) for column in zip(*thread_map(function, query.biopsies, title), strict=True)]
@@ -56,7 +63,7 @@ def _hierarchical(query: Query, settings: Settings) -> Fit:
     shared = settings.rng("reference").standard_normal((settings.n_draws, 1 + n_types))
 
     def one(biopsy: Biopsy) -> tuple[np.ndarray, ...]:
-        rng, verdict, n_cells = settings.rng("hierarchical", biopsy.name), biopsy.verdict, len(biopsy.index)
+        rng, verdict, n_cells = settings.rng("hierarchical", biopsy.name), biopsy.verdict, len(biopsy.places)
         # The labelled cells take part as certainties, since they tell what the sample's composition is like.
         certain = np.repeat(np.eye(n_types, dtype=np.float32), biopsy.known, axis=0)
         found = composition(
@@ -120,7 +127,7 @@ def _batches(settings: Settings) -> list[int]:
     return [min(RESAMPLE_BATCH, total - start) for start in range(0, total, RESAMPLE_BATCH)]
 
 
-def _cell_weights(n_cells: int, settings: Settings, rng: np.random.Generator) -> Any:
+def _cell_weights(n_cells: int, settings: Settings, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Yield batches of resamples of some cells, as the number of times that each cell is drawn."""
     for size in _batches(settings):
         yield np.stack([np.bincount(drawn, minlength=n_cells) for drawn in rng.integers(n_cells, size=(size, n_cells))])
@@ -142,7 +149,9 @@ def _pcc(query: Query, settings: Settings) -> Fit:
     means, draws = _each(
         query, "Resampling", lambda b: _mean_probabilities(scale(query.plain(b)), settings, settings.rng("pcc", b.name))
     )
-    return Fit(Merge.none(query.reference.types), _same(np.stack(means)), _same(np.stack(draws)), {})
+    return Fit(
+        Merge.none(query.reference.types), _same(np.stack(means)), _bootstrapped(np.stack(draws), query, settings), {}
+    )
 
 
 def _em(query: Query, settings: Settings) -> Fit:
@@ -150,19 +159,21 @@ def _em(query: Query, settings: Settings) -> Fit:
 
     def one(biopsy: Biopsy) -> tuple[np.ndarray, np.ndarray]:
         run = partial(core.em, scale(query.plain(biopsy)), prior, alpha=settings.prior["alpha"])
-        best, resamples = run(), _cell_weights(len(biopsy.index), settings, settings.rng("em", biopsy.name))
+        best, resamples = run(), _cell_weights(len(biopsy.places), settings, settings.rng("em", biopsy.name))
         start = 0.99 * best + 0.01 / len(best)
         return best, np.concatenate([run(weights=w, start=start, tolerance=1e-5, max_iter=300) for w in resamples])
 
     best, draws = _each(query, "Resampling", one)
-    return Fit(Merge.none(query.reference.types), _same(np.stack(best)), _same(np.stack(draws)), {})
+    return Fit(
+        Merge.none(query.reference.types), _same(np.stack(best)), _bootstrapped(np.stack(draws), query, settings), {}
+    )
 
 
-def _solved(method: str, merge: Merge, matrix: np.ndarray, seen: np.ndarray, draws: np.ndarray) -> Fit:
+def _solved(method: str, merge: Merge, matrix: np.ndarray, seen: np.ndarray, draws: dict[str, np.ndarray]) -> Fit:
     result = core.estimate(matrix, seen, method=method)
-    dropped = np.isnan(draws[..., 0]).mean(1)
+    dropped = np.isnan(draws["cells"][..., 0]).mean(1)
     diagnostics = {"feasible": result.feasible, "condition": np.full(len(seen), result.condition), "singular": dropped}
-    return Fit(merge, _same(result.prevalence), _same(draws), diagnostics)
+    return Fit(merge, _same(result.prevalence), draws, diagnostics)
 
 
 def _rir_soft(query: Query, settings: Settings) -> Fit:
@@ -176,7 +187,7 @@ def _rir_soft(query: Query, settings: Settings) -> Fit:
     merge = settings.merger.plan("rir_soft", rows[0].astype(float), reference.types, reference.sizes, square=True)
     member, matrices = membership(merge.groups), merged(rows, merge.groups, square=True)
     draws = solve_replicates(matrices[1:], (soft.draws["cells"] @ member).swapaxes(0, 1), "rir")
-    return _solved("rir", merge, matrices[0], soft.estimates["cells"] @ member, draws)
+    return _solved("rir", merge, matrices[0], soft.estimates["cells"] @ member, _same(draws))
 
 
 def _on_counts(method: str, query: Query, settings: Settings) -> Fit:
@@ -197,7 +208,8 @@ def _on_counts(method: str, query: Query, settings: Settings) -> Fit:
         return solve_replicates(resample(confusion, *job), resample(counts, *job), solver)
 
     jobs = list(zip(sizes, settings.rng(method).spawn(len(sizes)), strict=True))
-    return _solved(solver, merge, confusion, counts, np.concatenate(list(thread_map(batch, jobs, "Resampling")), 1))
+    draws = np.concatenate(list(thread_map(batch, jobs, "Resampling")), 1)
+    return _solved(solver, merge, confusion, counts, _bootstrapped(draws, query, settings))
 
 
 METHODS: dict[str, Callable[[Query, Settings], Fit]] = {

@@ -135,7 +135,12 @@ def validate(
             tables += [table.assign(regime=name) for table in _scored(study, result, cells, level)]
     table = pd.concat(tables)
     columns = {name: values.to_numpy(None if values.dtype.kind in "bif" else str) for name, values in table.items()}
-    params = {"level": level, "n_folds": int(folds.max()) + 1, "n_reference_donors": n_reference_donors, "rng": seed}
+    params: dict[str, Any] = {
+        "level": level,
+        "n_folds": int(folds.max()) + 1,
+        "n_reference_donors": n_reference_donors,
+        "rng": seed,
+    }
     params |= {"label_key": label_key, "n_donors": len(np.unique(study.donors.codes[scored]))}
     result = {"table": columns, "types": study.labels.names, "params": params}
     write(

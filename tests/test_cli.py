@@ -1,0 +1,156 @@
+import gzip
+import sys
+import warnings
+
+import anndata as ad
+import pandas as pd
+import pytest
+from helpers import KEYS, estimated, simulated
+from numpy.testing import assert_allclose
+from scipy import io
+
+import cellprev as cpv
+from cellprev.cli import main
+from cellprev.cli._inputs import load
+
+
+@pytest.fixture
+def cellprev(monkeypatch, capsys, tmp_path):
+    """Run a command line in a scratch folder. Return its exit code and what it wrote to stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["cellprev", *line.split()])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().err
+
+    return run
+
+
+def save(adata, path):
+    with ad.settings.override(allow_write_nullable_strings=True):
+        adata.write_zarr(path) if path.endswith(".zarr") else adata.write_h5ad(path)
+
+
+def test_run_with_an_atlas_then_compare(cellprev, tmp_path):
+    cohort = simulated(n_donors=6, n_labelled=2)
+    labelled = cohort.obs["cell_type"].notna()
+    atlas, query = cohort[labelled].copy(), cohort[~labelled].copy()
+    del query.obs["cell_type"]
+    save(atlas, "atlas.h5ad")
+    save(query, "query.zarr")
+    assert cellprev("run query.zarr --reference atlas.h5ad --label-key cell_type --sample-key sample --out out") == (
+        0,
+        "",
+    )
+    written = pd.read_csv("out/prevalence.csv").drop(columns="method").set_index(["sample", "cell_type"])
+    assert_allclose(written, estimated(query, reference=cpv.tl.fit_reference(atlas, **KEYS)), atol=1e-4)
+
+    (tmp_path / "facts.csv").write_text("sample;arm\ns2;x\ns3;y\ns4;x\ns5;y\n")
+    assert cellprev("compare out --samples facts.csv --group-key arm --out compared") == (0, "")
+    assert len(pd.read_csv("compared/comparison.csv")) == 4
+    page = (tmp_path / "compared" / "report.html").read_text("utf-8")
+    assert "Differences between groups" in page
+    assert "intervals that held" in page
+
+
+def test_fit_then_run_on_10x_and_3ca_and_gather(cellprev, cohort, query, reference, tmp_path):
+    cohort.obs[["cell_type"]].to_csv("labels.tsv", sep="\t")
+    del cohort.obs["cell_type"]
+    save(cohort, "atlas.h5ad")
+    assert cellprev("fit atlas.h5ad --labels labels.tsv --label-key cell_type --out saved/a.ref.h5") == (0, "")
+    first, second = (query[query.obs["sample"] == name].copy() for name in ("s4", "s5"))
+    for folder in "s4", "study":
+        (tmp_path / folder).mkdir()
+    with gzip.open("s4/matrix.mtx.gz", "wb") as file:
+        io.mmwrite(file, first.X.T)
+    pd.DataFrame({0: first.var_names, 1: first.var_names, 2: "Gene Expression"}).to_csv(
+        "s4/features.tsv.gz", sep="\t", header=False, index=False
+    )
+    first.obs[[]].to_csv("s4/barcodes.tsv.gz", header=False)
+    cpv.datasets.write_3ca(second, "study")
+    for name in "s4", "study":
+        assert cellprev(f"run {name} --reference saved/a.ref.h5 --out {name}.out --no-report") == (0, "")
+    assert cellprev("gather s4.out study.out --out all") == (0, "")
+    assert_allclose(
+        pd.read_csv("all/prevalence.csv")["estimate"], estimated(query, reference=reference)["estimate"], atol=1e-4
+    )
+
+
+def test_validate(cellprev, cohort):
+    cpv.pp.pca(cohort)
+    save(cohort, "atlas.h5ad")
+    assert cellprev("validate atlas.h5ad --label-key cell_type --use-rep X_pca --folds 2 --out out") == (0, "")
+    assert pd.read_csv("out/validation.csv")["method"].tolist() == ["hierarchical", "cc"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run gone.h5ad --label-key cell_type --out out", "no file or folder"),
+        ("run cut.h5ad --label-key cell_type --out out", "cut short"),
+        ("run a.h5ad --label-key type --out out", "`--label-key='type'` is not a column"),
+        ("run a.h5ad --label-key marked --out out", "--unlabelled 'Unknown'"),
+        ("run a.h5ad --label-key cell_type --group-key truth --out out", "varies within"),
+        ("run a.h5ad --reference cut.ref.h5 --out out", "damaged"),
+        ("run a.h5ad --label-key cell_type --out a.h5ad", "is a file"),
+        ("fit a.h5ad --label-key cell_type --out a.h5ad", "not replaced"),
+        ("compare a.h5ad --group-key donor --out out", "holds no result"),
+    ],
+)
+def test_errors_take_one_line(cellprev, cohort, tmp_path, line, message):
+    cohort.obs["marked"] = cohort.obs["cell_type"].astype(object).fillna("Unknown")
+    save(cohort, "a.h5ad")
+    for name in "cut.h5ad", "cut.ref.h5":
+        (tmp_path / name).write_bytes((tmp_path / "a.h5ad").read_bytes()[:9000])
+    code, error = cellprev(line)
+    assert (code, error.count("\n")) == (1, 1)
+    assert message in error
+    assert not (tmp_path / "out").exists()
+
+
+def test_bad_usage_exits_with_2(cellprev):
+    assert cellprev("run a.h5ad --out out")[0] == 2
+
+
+def facts(tmp_path, content):
+    save(ad.AnnData(obs=pd.DataFrame({"sample": ["007", "b"]}, ["c1", "c2"])), str(tmp_path / "a.h5ad"))
+    (tmp_path / "facts.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    options = {"sample_key": "sample", "labels": None, "cell_keys": [], "sample_keys": ["arm"], "covariates": ["age"]}
+    return (
+        load([tmp_path / "a.h5ad"], samples=tmp_path / "facts.csv", **options)[0]
+        .obs[["arm", "age"]]
+        .to_numpy()
+        .tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'sample,arm,age\n007,"é, x",1.5\nb,y,2\n',
+        "\ufeffsample;arm;age\r\n007;é, x;1.5\r\nb;y;2\r\n",
+        "sample\tarm\tage\rb\ty\t2\r007\té, x\t1.5",
+        'My cohort, by arm\n\nSample, Arm ,age,,\n,,,,\n007 , "é, x",1.5,,\n\nb,y,2\nb,y,2\n',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, content):
+    assert facts(tmp_path, content) == [["é, x", 1.5], ["y", 2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("sample;arm;age\n007;x;1,5\nb;y;2\n", "looks numeric, but holds '1,5'"),
+        ("sample,arm,age\n7,x,1\nb,y,2\n", "no row for '007'"),
+        ("sample,arm,age\n007,x,1\nb,y,2\nb,x,2\n", "conflicting rows for 'b'"),
+        ("sample,arm,age\n007,x,z,1\nb,y,2\n", "Line 2"),
+        ('sample,arm,age\n007,"x,1\nb,y,2\n', "quotes"),
+        ("id,arm,age\n007,x,1\n", "no header row with 'sample'"),
+        ("sample,arm,age\n007,é,1\n".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_ambiguous_tables(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        facts(tmp_path, content)

@@ -1,0 +1,28 @@
+import os
+
+import anndata as ad
+import dask
+import dask.array
+import pytest
+from distributed import Client, LocalCluster
+from helpers import estimated
+from numpy.testing import assert_allclose
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")  # the cluster reports its lost worker in several ways
+def test_cluster_gives_the_result_of_memory_even_if_a_worker_dies(query, reference, tmp_path):
+    def die_once(block):
+        if len(block) and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return block
+
+    expected, matrix = estimated(query, reference=reference), dask.array.from_array(query.X.toarray(), chunks=(40, -1))
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, local_directory=str(tmp_path)) as cluster, Client(cluster):
+        for x in matrix, matrix.map_blocks(die_once, meta=matrix._meta):
+            assert_allclose(
+                estimated(ad.AnnData(x, obs=query.obs, var=query.var), reference=reference), expected, atol=1e-3
+            )
+    assert (tmp_path / "died").exists()

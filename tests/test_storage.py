@@ -1,0 +1,110 @@
+import io
+from pathlib import Path
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import AWKWARD, OWN, black_box, estimated, noisy
+from numpy.testing import assert_allclose
+
+import cellprev as cpv
+
+FORMAT_1 = Path(__file__).parent / "data" / "format1"
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_results_survive_two_round_trips(kind, tmp_path):
+    rates = noisy(7)
+    rates[1] = rates[0]
+    adata = black_box(rates, np.random.default_rng(0).dirichlet(np.full(7, 9), 6), 3, n_cells=3000, types=AWKWARD)
+    adata.obs["sample"] = adata.obs["sample"].cat.rename_categories(AWKWARD[:6])
+    adata.obs["group"] = pd.Categorical(np.where(adata.obs["sample"].cat.codes % 2, "a/b", "é"))
+    cpv.tl.prevalence(
+        adata, **OWN, method=["hierarchical", "rir"], merge_within={"left/right": AWKWARD[:3]}, n_draws=50
+    )
+    cpv.tl.confusion(adata, label_key="cell_type", prediction_key="predicted")
+    cpv.tl.validate(adata, **OWN)
+    cpv.tl.compare(adata, group_key="group")
+    assert len(cpv.get.merges(adata))
+    again = adata
+    for name in "first", "second":
+        with ad.settings.override(allow_write_nullable_strings=True):
+            getattr(again, f"write_{kind}")(tmp_path / f"{name}.{kind}")
+        again = getattr(ad, f"read_{kind}")(tmp_path / f"{name}.{kind}")
+    get = cpv.get
+    for read in get.prevalence, get.diagnostics, get.merges, get.confusion, get.validation, get.comparison:
+        pd.testing.assert_frame_equal(read(again), read(adata))
+    assert list(get.probabilities(again)) == AWKWARD
+    assert get.settings(again) == get.settings(adata)
+
+
+def test_saved_reference_gives_the_same_result(reference, query, tmp_path):
+    reference.save(tmp_path / "a.ref.h5")
+    methods = {"method": ["hierarchical", "rir_soft", "em"]}
+    assert estimated(query, reference=cpv.read_reference(tmp_path / "a.ref.h5"), **methods).equals(
+        estimated(query, reference=reference, **methods)
+    )
+
+
+def test_saved_reference_of_own_predictions_and_evidence(tmp_path):
+    adata = black_box(noisy(7), np.ones((3, 7)), 2, types=AWKWARD)
+    adata.obs["cnv"] = adata.obs["truth"] == "T/NK"
+    reference, query = cpv.tl.fit_reference(adata, **OWN, evidence_key="cnv"), adata[1200:].copy()
+    reference.save(tmp_path / "a.ref.h5")
+    assert estimated(query, reference=cpv.read_reference(tmp_path / "a.ref.h5")).equals(
+        estimated(query, reference=reference)
+    )
+
+
+@pytest.mark.parametrize("written_on", ["oldest", "newest"])
+def test_format_1_keeps_opening(written_on):
+    """These simulated files were written once, with the oldest and the newest dependencies. Never write them again."""
+    adata = ad.read_h5ad(FORMAT_1 / f"{written_on}.h5ad")
+    expected = pd.read_csv(FORMAT_1 / f"{written_on}.csv")
+    pd.testing.assert_frame_equal(cpv.get.prevalence(adata), expected, check_dtype=False, atol=1e-5)
+    assert len(cpv.get.diagnostics(adata)) == 12
+    assert len(cpv.get.comparison(adata)) == 4
+    assert len(cpv.get.validation(adata)) == 2
+    cpv.tl.classify(adata, cpv.read_reference(FORMAT_1 / f"{written_on}.ref.h5"), key_added="now")
+    assert_allclose(
+        cpv.get.probabilities(adata, key="now"), cpv.get.probabilities(adata, key="predicted_type"), atol=1e-4
+    )
+
+
+def test_damaged_and_newer_files(reference, tmp_path):
+    path = tmp_path / "a.ref.h5"
+    reference.save(path)
+    whole = path.read_bytes()
+    edited = io.BytesIO(whole)
+    with h5py.File(edited, "r+") as file:
+        file["arrays/0"][0] += 1
+    for content in whole[: len(whole) // 2], b"", b"text", edited.getvalue():
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            cpv.read_reference(path)
+    path.write_bytes(whole)
+    with h5py.File(path, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(ValueError, match="newer cellprev"):
+        cpv.read_reference(path)
+
+
+def test_newer_result_is_refused(query, reference):
+    cpv.tl.prevalence(query, sample_key="sample", reference=reference)
+    query.uns["prevalence"]["format_version"] = 2
+    with pytest.raises(ValueError, match="newer cellprev"):
+        cpv.get.prevalence(query)
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_failed_write_leaves_the_old_file(reference, tmp_path, monkeypatch, failure):
+    def fail(*_, **__):
+        raise failure
+
+    (tmp_path / "a.ref.h5").write_text("old")
+    monkeypatch.setattr(h5py.Group, "create_dataset", fail)
+    with pytest.raises(type(failure)):
+        reference.save(tmp_path / "a.ref.h5")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.ref.h5", "old")]
