@@ -145,7 +145,7 @@ def own_classifier(folder):
                 [donor for donor in sorted(adata.obs["donor"].unique()) if donor not in donors][:3]
             )
             model = celltypist.train(
-                adata[trained].copy(), "cell_type", use_SGD=True, check_expression=False, max_iter=30
+                adata[trained].copy(), "cell_type", use_SGD=True, check_expression=False, max_iter=10
             )
             query = adata[~trained].copy()
             result = celltypist.annotate(query, model)

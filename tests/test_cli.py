@@ -110,6 +110,12 @@ def test_errors_take_one_line(cellprev, cohort, tmp_path, line, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_own_data_in_the_output_folder_is_not_replaced(cellprev, cohort):
+    save(cohort, "result.h5ad")
+    assert "would be lost" in cellprev("run result.h5ad --label-key cell_type --out .")[1]
+    assert ad.read_h5ad("result.h5ad").shape == cohort.shape
+
+
 def test_bad_usage_exits_with_2(cellprev):
     assert cellprev("run a.h5ad --out out")[0] == 2
 

@@ -40,13 +40,13 @@ class Outputs(NamedTuple):
         return Outputs(np.concatenate([names, extra]), places[self.codes], probabilities)
 
 
-def _table(adata: AnnData, key: str, argument: str) -> tuple[np.ndarray, Any]:
+def _table(adata: AnnData, key: str, argument: str, dtype: type) -> tuple[np.ndarray, Any]:
     if key not in adata.obsm:
         raise ValueError(f"`{argument}={key!r}` is not in `obsm`. It has: {examples(adata.obsm, 20)}.")
     table = adata.obsm[key]
     table = table.to_memory() if hasattr(table, "to_memory") else table
     try:
-        values = np.asarray(table.toarray() if sparse.issparse(table) else table, np.float32)
+        values = np.asarray(table.toarray() if sparse.issparse(table) else table, dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"`obsm[{key!r}]` must hold numbers only: {error}.") from None
     if values.ndim != 2 or not values.shape[1] or not np.isfinite(values).all():
@@ -56,7 +56,7 @@ def _table(adata: AnnData, key: str, argument: str) -> tuple[np.ndarray, Any]:
 
 def embedding(adata: AnnData, key: str) -> np.ndarray:
     """Return `obsm[key]` as floats."""
-    return _table(adata, key, "use_rep")[0]
+    return _table(adata, key, "use_rep", np.float32)[0]
 
 
 def predictions(adata: AnnData, key: str) -> Outputs:
@@ -69,7 +69,7 @@ def predictions(adata: AnnData, key: str) -> Outputs:
 
 def probabilities(adata: AnnData, key: str) -> Outputs:
     """Return a table of probabilities with rows scaled to one. An array takes its names from `uns[key]["types"]`."""
-    values, columns = _table(adata, key, "probability_key")
+    values, columns = _table(adata, key, "probability_key", float)
     if (values < 0).any() or values.shape[1] < 2:
         raise ValueError(
             f"`probability_key={key!r}` must hold probabilities of two or more outputs, with no negative values. "
@@ -82,8 +82,9 @@ def probabilities(adata: AnnData, key: str) -> Outputs:
             f"`obsm[{key!r}]` needs one distinct name for each of its {values.shape[1]:,} columns, and may have "
             f"{obs.MAX_TYPES:,} at most. Got {examples(columns)}."
         )
-    values = values + np.float32(1e-30)
-    return Outputs(np.array([obs.text(name) for name in columns]), values.argmax(1), values / values.sum(1)[:, None])
+    values = values + 1e-300  # scores that are not scaled can be too small for single precision
+    shares = (values / values.sum(1, keepdims=True)).astype(np.float32)
+    return Outputs(np.array([obs.text(name) for name in columns]), values.argmax(1), shares)
 
 
 def evidence_levels(values: pd.Series) -> np.ndarray:

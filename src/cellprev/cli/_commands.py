@@ -34,11 +34,6 @@ def _show(table: Any) -> None:
         typer.echo(f"... and {len(table) - SHOWN_ROWS:,} more rows")
 
 
-def _check_out(folder: Path) -> None:
-    if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
-        raise ValueError(f"Cannot write to the folder {str(folder)!r}: {str(blocker)!r} is a file.")
-
-
 def _publish(adata: Any, out: Path, validation: Any) -> None:
     """Write the report, and what a later `compare` needs to write it again."""
     from ._inputs import write_result
@@ -89,9 +84,9 @@ def run(
 ) -> None:
     """Estimate each sample's composition, and write tables, figures and report.html."""
     from .._input import obs
-    from ._inputs import is_reference, load, read_cells, write_result
+    from ._inputs import check_out, is_reference, load, read_cells, write_result
 
-    _check_out(out)
+    check_out(out)
     fitted = cpv.read_reference(reference) if reference is not None and is_reference(reference) else None
     if fitted is None and label_key is None:
         raise typer.BadParameter("it is needed unless --reference is a saved reference.", param_hint="--label-key")
@@ -152,9 +147,9 @@ def fit(
     seed: o.Seed = 0,
 ) -> None:
     """Fit a reference to labelled cells, and save it."""
-    from ._inputs import is_reference
+    from ._inputs import check_out, is_reference
 
-    _check_out(out.parent)
+    check_out(out.parent)
     if out.exists() and not is_reference(out):
         raise ValueError(
             f"{str(out)!r} exists and is not a reference, so it is not replaced. Name a new file in --out."
@@ -200,9 +195,9 @@ def validate(
     seed: o.Seed = 0,
 ) -> None:
     """Leave labelled donors out, and report error and coverage beside plain counting."""
-    from ._inputs import write_result
+    from ._inputs import check_out, write_result
 
-    _check_out(out)
+    check_out(out)
     adata, options = _labelled(locals())
     cpv.tl.validate(adata, **options, method=method or "hierarchical", n_folds=folds)
     cpv.report.write_csv(cpv.get.validation(adata), out / "validation.csv")
@@ -227,9 +222,9 @@ def compare(
     fdr: o.Fdr = 0.05,
 ) -> None:
     """Test which cell types differ between groups of samples, and write the report with the answer."""
-    from ._inputs import add_facts, read_cells, read_result
+    from ._inputs import add_facts, check_out, read_cells, read_result
 
-    _check_out(out)
+    check_out(out)
     adata = read_result(result)
     if samples is not None:
         keys = [key for key in (group_key, donor_key) if key]
@@ -250,9 +245,9 @@ def gather(
     validation: o.Validation = None,
 ) -> None:
     """Join the results of separate runs into one table and report."""
-    from ._inputs import read_cells, read_result
+    from ._inputs import check_out, read_cells, read_result
 
-    _check_out(out)
+    check_out(out)
     _publish(
         cpv.tl.gather([read_result(path) for path in results]),
         out,
@@ -263,7 +258,9 @@ def gather(
 @app.command()
 def demo(out: Annotated[Path, Option(help="Folder to write to.")] = Path("results/demo")) -> None:
     """Run the main job on a simulated glioblastoma cohort, offline."""
-    _check_out(out)
+    from ._inputs import check_out
+
+    check_out(out)
     adata = cpv.datasets.simulated_glioblastoma()
     cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", method=["hierarchical", "cc"])
     table = cpv.get.prevalence(adata, samples="BT_S6").merge(cpv.get.truth(adata, label_key="true_type"))

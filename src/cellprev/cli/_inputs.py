@@ -53,6 +53,19 @@ def read_cells(path: Path) -> AnnData:
     raise ValueError(f"{str(path)!r} is not an .h5ad file, a zarr store, 10x output or a 3CA folder.")
 
 
+def check_out(folder: Path) -> None:
+    """Refuse, before any long work, a folder that cannot be written or whose files must not be replaced."""
+    if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        raise ValueError(f"Cannot write to the folder {str(folder)!r}: {str(blocker)!r} is a file.")
+    for path in folder / "result.h5ad", folder / "validation.h5ad":
+        if path.is_file() and h5py.is_hdf5(path):
+            with h5py.File(path, "r") as file:
+                if "X" in file or not {"prevalence", "validation"} & set(file.get("uns", ())):
+                    raise ValueError(
+                        f"{str(path)!r} holds data of your own, which would be lost. Choose another --out."
+                    )
+
+
 def read_result(path: Path) -> AnnData:
     """Read the result in a folder that `run` wrote, or in a file."""
     return read_cells(path / "result.h5ad" if (path / "result.h5ad").is_file() else path)

@@ -142,6 +142,9 @@ def prevalence(
         one.set_axisbelow(True)
         one.update_datalim([(0, 0)])
         one.autoscale_view()
+        # An unconstrained method's interval can run far outside the simplex, and is cut off.
+        (low, high), points = values.get_view_interval(), np.r_[0, 1, rows["estimate"]]
+        (one.set_ylim if upright else one.set_xlim)(max(low, points.min() - 0.25), min(high, points.max() + 0.1))
         if upright:
             one.set_xlim(-0.6, len(ticks) - 0.4)
         else:

@@ -1,0 +1,22 @@
+# Copy this file and name your own data. As it stands, it runs the simulated cohort that
+# workflows/scripts/example_cohort.py writes.
+out: results/cohort
+seed: 0
+
+# Labelled cells, or a saved reference whose name ends in .ref.h5.
+reference: results/example_cohort/atlas.h5ad
+# CSV or TSV with the columns sample and path, and any others. Paths are relative to the sheet.
+samples: results/example_cohort/samples.csv
+# Check against counting on the reference's donors. It needs two or more.
+validate: true
+
+# Options of `cellprev fit`, `cellprev run` and `cellprev compare`. Without `compare`, no groups are compared.
+fit:
+  label_key: cell_type
+  sample_key: sample
+  donor_key: donor
+run:
+  method: [hierarchical]
+compare:
+  group_key: group
+  baseline: control
