@@ -155,9 +155,15 @@ def test_papers_analysis_merges_neurons_with_vascular_cells():
     table = cpv.paper.glioblastoma.run(adata, roles=cpv.datasets.manifest()["darmanis2017_3ca"]["samples"], seed=0)
     merge = cpv.get.merges(adata).query("method == 'bbs'").squeeze()
     assert merge["cell_type"] == "Other"
-    assert (
-        {"Neuron", "Vascular"}
-        <= set(merge["members"].split(" + "))
-        < {"Neuron", "Vascular", "Oligodendrocyte", "Astrocyte"}
-    )
+    assert merge["members"] == "Neuron + Vascular"
     assert table.groupby(["view", "method"])["truth"].sum().round(9).eq(1).all()
+
+
+def test_sample_sheet(tmp_path):
+    path = tmp_path / "sheet.csv"
+    path.write_text("Sample;Path\n007;a/b.h5ad\n")
+    assert cpv.datasets.read_sample_sheet(path).at["007", "path"] == str(tmp_path / "a" / "b.h5ad")
+    for row, message in ("Total;", "row with 'Total'"), ("008;a/b.h5ad", "more than one row"):
+        path.write_text(f"sample;path\n007;a/b.h5ad\n{row}\n")
+        with pytest.raises(ValueError, match=message):
+            cpv.datasets.read_sample_sheet(path)

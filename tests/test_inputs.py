@@ -307,7 +307,7 @@ def test_markers_are_never_silently_a_type(boxed, marker):
 def test_case_and_spaces_make_no_new_type(boxed):
     expected = estimated(boxed, **OWN)
     labels = boxed.obs["cell_type"].astype(object)
-    labels.iloc[:100] = " " + labels.iloc[:100].str.lower()
+    labels.iloc[:100] = "\xa0" + labels.iloc[:100].str.lower() + " "
     boxed.obs["cell_type"], boxed.obs["predicted"] = labels, boxed.obs["predicted"].cat.rename_categories(str.lower)
     assert estimated(boxed, **OWN).equals(expected)
 

@@ -49,8 +49,8 @@ def text(value: Any) -> str:
 
 
 def folded(names: Iterable[Any]) -> list[str]:
-    """Return the form in which names of types and genes are compared."""
-    return [text(name).casefold() for name in names]
+    """Return the form in which names of types and genes are compared: without letter case or odd spaces."""
+    return [" ".join(unicodedata.normalize("NFKC", text(name)).casefold().split()) for name in names]
 
 
 def positions(names: Iterable[Any], among: Iterable[Any]) -> np.ndarray:

@@ -66,8 +66,10 @@ def write_3ca(adata: AnnData, folder: str | os.PathLike[str]) -> None:
 def read_sample_sheet(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Read a CSV or TSV with the columns `sample` and `path`, indexed by sample. Paths are relative to the sheet."""
     sheet = read_table(path, ["sample", "path"]).drop_duplicates()
-    if sheet.empty or sheet[["sample", "path"]].isna().any(axis=None):
-        raise ValueError(f"{os.fspath(path)!r} needs rows, each with both a sample and a path.")
+    gaps = sheet[sheet[["sample", "path"]].isna().any(axis=1)]
+    if sheet.empty or len(gaps):
+        row = f", unlike the row with {examples(gaps.iloc[0].dropna())}" if len(gaps) else ""
+        raise ValueError(f"{os.fspath(path)!r} needs rows that each have a sample and a path{row}.")
     for name in "sample", "path":
         if len(repeated := sheet[name][sheet[name].duplicated()]):
             raise ValueError(f"{os.fspath(path)!r} has the {name} {examples(repeated)} in more than one row.")

@@ -83,7 +83,7 @@ def simulated_glioblastoma(*, rng: Seed = 0) -> AnnData:
 
     `obs["true_type"]` has every cell's type. In `obs["cell_type"]`, the patient BT_S6 has none.
     """
-    adata = simulate_cohort(GLIOBLASTOMA, depth=5000, separation=0.5, rng=rng)
+    adata = simulate_cohort(GLIOBLASTOMA, separation=1.5, donor_effect=0.4, rng=rng)
     adata.obs["true_type"] = adata.obs["cell_type"]
     adata.obs["cell_type"] = adata.obs["cell_type"].where(adata.obs["sample"] != "BT_S6")
     return adata

@@ -14,7 +14,7 @@ from .._messages import examples, warn
 from .._parallel import thread_map
 from ..core._estimators import estimate, rates
 from ._classifier import Scan
-from ._reference import Reference, calibrated, label_table, namesakes
+from ._reference import Reference, are_the_types, calibrated, label_table, namesakes
 
 FLAGGED_DISPLACEMENT = 2.0  # a flagged sample counts as at least this many times as displaced as a typical donor
 LOST_BIAS = 1.5  # standard deviation of the further bias, were all of the features' variance lost
@@ -56,7 +56,7 @@ class Query:
     @property
     def square(self) -> bool:
         """Whether the outputs are the types."""
-        return np.array_equal(self.named, np.eye(len(self.named)))
+        return are_the_types(self.named)
 
     def counts(self) -> np.ndarray:
         """Return how often each output occurs, `(n_biopsies, n_outputs)`."""

@@ -14,10 +14,11 @@ from .._layout import stamp, storable
 from .._messages import logger
 from ..core._checks import Seed, choice
 from ._estimating import draws_to_keep, estimate, method_names
-from ._fitting import Names, cells_of, fit
+from ._fitting import fit
 from ._merging import MAX_CONDITION, MergeOption, Merger
 from ._methods import Settings
 from ._reference import Reference
+from ._roles import Names, cells_of
 
 
 def root_seed(rng: Seed) -> int:

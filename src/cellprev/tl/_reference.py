@@ -26,6 +26,11 @@ def namesakes(types: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     return (positions(outputs, types) == np.arange(len(types))[:, None]).astype(float)
 
 
+def are_the_types(named: np.ndarray) -> bool:
+    """Tell from their `namesakes` whether the outputs are the types, in order."""
+    return np.array_equal(named, np.eye(len(named)))
+
+
 def label_table(confusion: np.ndarray, named: np.ndarray) -> np.ndarray:
     """Return the probability of each type given each output, `(n_outputs, n_types)`, with two imagined cells each."""
     spread = (rates(confusion.sum(1)) + 1 / len(confusion)) / 2

@@ -12,8 +12,9 @@ from .._input.writing import check_writable, write
 from .._layout import stamp
 from ..core._checks import Seed
 from ._classifier import Classifier
-from ._fitting import check_labels, supplied_errors
+from ._held_out import supplied_errors
 from ._reference import Reference
+from ._roles import check_labels
 from ._training import Training, recipe
 
 

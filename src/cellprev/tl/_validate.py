@@ -16,10 +16,11 @@ from ..core._checks import Seed, choice, proportion
 from ..core._separation import membership
 from ..get._results import method_draws
 from ._estimating import MOST_DRAWS, estimate, method_names
-from ._fitting import check_labels, donor_folds, fit, fully_labelled
+from ._fitting import fit
 from ._merging import MAX_CONDITION, Merger
 from ._methods import Settings
 from ._prevalence import root_seed
+from ._roles import check_labels, donor_folds, fully_labelled
 
 SHIFT_SD, SHIFT_CELLS = 2.0, 50
 
