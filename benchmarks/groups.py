@@ -31,10 +31,11 @@ def discoveries(adata, **options):
 
 
 def t_test(adata, prediction_key):
-    """The usual way: a t-test on the logits of counted labels, with Benjamini and Hochberg's correction."""
+    """The usual way: a t-test on each donor's mean logit of counted labels, with Benjamini and Hochberg's correction."""
     counts = pd.crosstab(adata.obs["sample"], adata.obs[prediction_key])
     logits = np.log((counts + 0.5) / (0.5 - counts.sub(counts.sum(axis=1), axis=0)))
-    second = adata.obs.groupby("sample", observed=True)["group"].first().loc[counts.index].astype(bool)
+    logits = logits.groupby(adata.obs.groupby("sample", observed=True)["donor"].first(), observed=True).mean()
+    second = adata.obs.groupby("donor", observed=True)["group"].first().loc[logits.index].astype(bool)
     p = np.nan_to_num(stats.ttest_ind(logits[second], logits[~second]).pvalue, nan=1)
     return pd.Series(stats.false_discovery_control(p) <= 0.05, counts.columns)
 

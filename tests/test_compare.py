@@ -143,3 +143,12 @@ def test_a_few_labelled_samples_do_not_decide_the_test():
         adata.obs["group"] = np.repeat(rng.permutation(40) % 2, 600)
         hits.append(bool(found(compared(adata))))
     assert np.mean(hits) <= 0.08
+
+
+def test_groups_of_unequal_depth_do_not_differ_in_an_absent_type():
+    compositions = np.random.default_rng(0).dirichlet([9, 9, 9], 24)
+    adata = black_box(noisy(4, 0.99), np.c_[compositions, np.arange(24) < 4], 4, n_cells=1500)
+    adata.obs["group"] = adata.obs["sample"].cat.codes >= 14
+    adata = adata[~adata.obs["group"] | (np.arange(adata.n_obs) % 10 == 0)].copy()
+    cpv.tl.prevalence(adata, **OWN)
+    assert not found(compared(adata, samples=[f"s{i}" for i in range(4, 24)]))

@@ -36,8 +36,8 @@ mixtures:
     student_n1000: {model: student, size: 1000}
     bins5_n1000: {model: bins5, size: 1000}
     bins10_n1000: {model: bins10, size: 1000}
-    gaussian_n10000: {model: gaussian, size: 10000, n_repeats: 20}
-    student_n10000: {model: student, size: 10000, n_repeats: 20}
+    gaussian_n10000: {model: gaussian, size: 10000, n_repeats: 12}
+    student_n10000: {model: student, size: 10000, n_repeats: 12}
     bins5_n10000: {model: bins5, size: 10000}
     bins10_n10000: {model: bins10, size: 10000}
 

@@ -7,7 +7,8 @@ from scipy import optimize, special
 
 CORRELATIONS = np.array([0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.98])  # between samples of one donor
 MOST_PRIOR_DF = 10.0
-ALIKE_SDS = 2.0
+ALIKE_SDS = 2.5  # types whose change is this close to the median's stand for it
+OFFSET_CELLS = 2.0  # added before the logarithm, which would otherwise be ruled by samples with hardly any cells
 
 
 class Effects(NamedTuple):
@@ -117,8 +118,9 @@ def log_ratio_effects(
     reference
         The type to take ratios to, or None for the median type.
     """
-    half = 0.5 / n_cells[:, None]
-    logs, drawn = np.log(estimates + half).T, np.log(draws + half[:, None]).astype(float)
+    # One offset for all samples: were it each sample's own, an absent type would differ wherever their sizes do.
+    offset = OFFSET_CELLS * np.mean(1 / n_cells)
+    logs, drawn = np.log(estimates + offset).T, np.log(draws + offset).astype(float)
     # A sample's variance is larger where the type happens to be scarce, and weighing by that would bias the effect.
     # So it is smoothed to a factor per type times a factor per sample.
     variances = np.log(drawn.var(1).T + 1e-9)
