@@ -25,10 +25,10 @@ def brute_force(confusion, counts, prevalence, rates, labelled=False):
 def assert_agrees(posterior, expected):
     mean, sd, rates, cell_sd = expected
     assert posterior.converged.all()
-    assert_allclose(posterior.mean[0], mean, atol=0.01)
-    assert_allclose(posterior.draws[0].std((0, 1)), sd, rtol=0.05)
-    assert_allclose(posterior.confusion[0], rates, atol=0.02)
-    assert_allclose(posterior.cell_draws[0].std((0, 1)), cell_sd, rtol=0.1)
+    assert_allclose(posterior.mean.mean(0), mean, atol=0.01)
+    assert_allclose(posterior.draws.std((0, 1, 2)), sd, rtol=0.05)
+    assert_allclose(posterior.confusion.mean(0), rates, atol=0.02)
+    assert_allclose(posterior.cell_draws.std((0, 1, 2)), cell_sd, rtol=0.1)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,8 @@ def test_agrees_with_brute_force(confusion, counts, alpha, beta):
     rng, confusion, counts = np.random.default_rng(0), np.array(confusion), np.array(counts)
     prevalence = rng.dirichlet(np.ones(len(confusion)) * alpha, 400_000)
     rates = np.stack([rng.dirichlet(row + beta, 400_000) for row in confusion], 1)
-    posterior = core.posterior(confusion, [counts], alpha=alpha, beta=beta, n_draws=3000)
+    # A sparse prior has long tails, whose spread takes more draws to measure.
+    posterior = core.posterior(confusion, [counts] * (16 if beta < 0.5 else 1), alpha=alpha, beta=beta, n_draws=3000)
     assert_agrees(posterior, brute_force(confusion, counts, prevalence, rates))
 
 
