@@ -1,6 +1,7 @@
 """Bring a query's cells to the reference: one `Biopsy` for each sample, with what is wrong with it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,10 +54,15 @@ class Query:
     named: np.ndarray
     evidence: np.ndarray | None
 
-    @property
+    @cached_property
     def square(self) -> bool:
         """Whether the outputs are the types."""
         return are_the_types(self.named)
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """The probability of each type given each output."""
+        return label_table(self.confusion, self.named)
 
     def counts(self) -> np.ndarray:
         """Return how often each output occurs, `(n_biopsies, n_outputs)`."""
@@ -67,7 +73,7 @@ class Query:
     def calibrated(self, biopsy: Biopsy, *, evidence: bool = True) -> np.ndarray:
         """Return calibrated probabilities of the types."""
         calibration, cells = self.reference.calibration, self.outputs.take(biopsy.places)
-        result = calibrated(cells, calibration, label_table(self.confusion, self.named))
+        result = calibrated(cells, calibration, self.table)
         if not evidence or self.reference.evidence is None or self.evidence is None:
             return result
         return self.reference.evidence.applied(result, self.evidence[biopsy.places])
@@ -119,10 +125,11 @@ def _verdict_on_outputs(confusion: np.ndarray, named: np.ndarray, codes: np.ndar
     seen = rates(np.bincount(codes, minlength=named.shape[1]))
     fitted = estimate(confusion + named, seen, method="cls").prevalence[0] @ rates(confusion + named)
     unexplained = (seen - fitted - 2 * np.sqrt(seen / len(codes))).clip(0).sum()
-    reasons = [f"{strange.mean():.0%} of its cells have an output that no labelled cell has"] * int(
-        strange.mean() > MANY / 2
-    )
-    reasons += ["the reference does not fit: no mixture of its types gives these outputs"] * int(unexplained > MANY)
+    reasons = []
+    if strange.mean() > MANY / 2:
+        reasons.append(f"{strange.mean():.0%} of its cells have an output that no labelled cell has")
+    if unexplained > MANY:
+        reasons.append("the reference does not fit: no mixture of its types gives these outputs")
     return Verdict(reasons, float(strange.mean()), strange, FLAGGED_DISPLACEMENT**0.5 if reasons else 1, 0)
 
 

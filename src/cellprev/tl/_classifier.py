@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._input.expression import BLOCK_CELLS, Expression
 from .._input.genes import Genes
+from .._input.obs import Coded
 from .._learn.blend import Blend
 from .._learn.forest import Forest
 from .._learn.normalise import detections
@@ -96,9 +97,9 @@ class Classifier:
 
         cells, foreign = _joined(blocks(), len(rows)), np.zeros(n_samples)
         n_genes, shared, predicted = len(self.genes or ()), genes >= 0, cells.probabilities.argmax(1)
-        present, order = np.bincount(genes[shared], minlength=n_genes) > 0, np.argsort(samples[rows], kind="stable")
-        for index in np.split(order, np.flatnonzero(np.diff(samples[rows][order])) + 1):
-            sample = samples[rows[index[0]]]
+        present = np.bincount(genes[shared], minlength=n_genes) > 0
+        scanned = Coded(samples, np.arange(n_samples)).take(rows)
+        for sample, index in zip(scanned.names, scanned.groups(), strict=True):
             by_gene = np.bincount(genes[shared], detected[sample, shared], n_genes)
             foreign[sample] = self.landmarks.foreign(by_gene, predicted[index], present)
         return Scan(cells, foreign, projector.lost)
