@@ -58,7 +58,7 @@ def stored(adata: AnnData, key: str, *kinds: str) -> dict[str, Any]:
     return result
 
 
-def current_samples(adata: AnnData, result: dict[str, Any], wanted: obs.Markers = None) -> np.ndarray:
+def current_samples(adata: AnnData, result: dict[str, Any], wanted: obs.Names = None) -> np.ndarray:
     """Return the names of the `wanted` samples, or of all that remain, having checked that none has changed."""
     made_from, again = result["made_from"], f"Run `cellprev.tl.{result['kind']}` again"
     keys = [made_from["keys"][number] for number in sorted(made_from["keys"])]
@@ -69,7 +69,7 @@ def current_samples(adata: AnnData, result: dict[str, Any], wanted: obs.Markers 
     then = dict(zip(map(str, made_from["samples"]), made_from["fingerprints"], strict=True))
     names = [name for name in then if name in now] + [name for name in now if name not in then]
     if wanted is not None:
-        names = obs.markers(wanted)
+        names = obs.as_list(wanted)
         if not names or not now.keys() >= set(names):
             raise ValueError(f"`samples` must be among {examples(now, 20)}, got {examples(names)}.")
     if changed := [name for name in names if now[name] != then.get(name)]:

@@ -148,7 +148,7 @@ def _by_rows(matrix: Any, name: str) -> Any:
     return matrix.tocsr()
 
 
-def expression(adata: AnnData, layer: str | None) -> Expression:
+def find_expression(adata: AnnData, layer: str | None) -> Expression:
     """Return `layer`, or `X`. In place of a scaled `X`, return `.raw` or the one layer that is not scaled."""
     layers = [key for key in adata.layers if key is not None]
     if layer is not None and layer not in layers:

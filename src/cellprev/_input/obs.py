@@ -19,7 +19,7 @@ SUSPECT_LABELS = frozenset(
     | {"not assigned", "nan", "na", "n/a", "#n/a", "<na>", "none", "null", "-", "?", "-1"}
 )
 
-Markers = str | Sequence[str] | None
+Names = str | Sequence[str] | None
 Grouping = Mapping[str, str] | Mapping[str, Sequence[str]]  # from types to groups, or from groups to their types
 
 
@@ -148,14 +148,16 @@ def units(adata: AnnData, key: str, argument: str) -> Coded:
     return coded
 
 
-def markers(unlabelled: Markers) -> list[str]:
-    """Return the `unlabelled` option as a list."""
-    return [] if unlabelled is None else [text(marker) for marker in np.atleast_1d(np.asarray(unlabelled, object))]
+def as_list(names: Names) -> list[str]:
+    """Return an option that takes one name, several or none as a list."""
+    if names is None:
+        return []
+    return [text(name) for name in np.atleast_1d(np.asarray(names, object))]
 
 
-def labels(adata: AnnData, key: str, unlabelled: Markers, argument: str = "label_key") -> Coded:
+def labels(adata: AnnData, key: str, unlabelled: Names, argument: str = "label_key") -> Coded:
     """Return the cell types. Once `unlabelled` is given, even empty, every other word is taken as a type."""
-    coded = encode(column(adata, key, argument), argument, MAX_TYPES, fold=True, blank=markers(unlabelled))
+    coded = encode(column(adata, key, argument), argument, MAX_TYPES, fold=True, blank=as_list(unlabelled))
     suspects = [str(name) for name in coded.names if name.casefold() in SUSPECT_LABELS]
     if suspects and unlabelled is None:
         raise ValueError(

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from . import obs, outputs
-from .expression import Expression, expression
+from .expression import Expression, find_expression
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Study:
         *,
         sample_key: str,
         label_key: str | None,
-        unlabelled: obs.Markers,
+        unlabelled: obs.Names,
         layer: str | None,
     ) -> "Study":
         if sum(key is not None for key in (keys.use_rep, keys.prediction_key, keys.probability_key, layer)) > 1:
@@ -77,4 +77,4 @@ class Study:
 
 def cells(adata: AnnData, use_rep: str | None, layer: str | None) -> Expression | np.ndarray:
     """Return the embedding, if one is named, or else the expression."""
-    return expression(adata, layer) if use_rep is None else outputs.embedding(adata, use_rep)
+    return find_expression(adata, layer) if use_rep is None else outputs.embedding(adata, use_rep)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import softmax
 
-from ..core._calibration import fit_logistic
+from ..core import fit_logistic
 from .forest import Forest
 from .network import Network, fit_network
 

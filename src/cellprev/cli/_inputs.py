@@ -12,8 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._files import replacing
-from .._input import obs
-from .._input.tables import read_table
+from .._input import obs, read_table
 from .._messages import examples, warn
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]

@@ -2,11 +2,35 @@
 
 from ._bayes import posterior, posterior_mode
 from ._bins import bins, clusters
-from ._calibration import Calibration, recalibrate, temperature_scaling
-from ._draws import Interval, Posterior, interval
-from ._estimators import Estimate, SingularMatrixError, bootstrap, estimate, project_to_simplex
+from ._calibration import (
+    FLOOR,
+    Calibration,
+    best_sharpness,
+    fit_logistic,
+    matching_bias,
+    recalibrate,
+    reweighted,
+    temperature_scaling,
+)
+from ._donors import MIN_CELLS, HeldOut, learn_variation
+from ._draws import R_HAT_LIMIT, Interval, Posterior, convergence, interval
+from ._estimators import (
+    ESTIMATORS,
+    Estimate,
+    SingularMatrixError,
+    bootstrap,
+    condition_number,
+    estimate,
+    project_to_simplex,
+    rates,
+    resample,
+    solve_replicates,
+)
+from ._hierarchical import DonorVariation, composition, imagined_cells, population_draws
+from ._misfit import Appearance, Landmarks, Norms, fit_landmarks, learn_norms
 from ._probabilities import em, gibbs
-from ._separation import Separation, separation
+from ._regression import log_ratio_effects
+from ._separation import Separation, membership, merged, plan_merge, rare_types, separation
 
 __all__ = [
     "Calibration",
@@ -28,4 +52,37 @@ __all__ = [
     "recalibrate",
     "separation",
     "temperature_scaling",
+]
+
+# What the other packages build on. The manual does not list these, so they may change.
+__all__ += [
+    "ESTIMATORS",
+    "FLOOR",
+    "MIN_CELLS",
+    "R_HAT_LIMIT",
+    "Appearance",
+    "DonorVariation",
+    "HeldOut",
+    "Landmarks",
+    "Norms",
+    "best_sharpness",
+    "composition",
+    "condition_number",
+    "convergence",
+    "fit_landmarks",
+    "fit_logistic",
+    "imagined_cells",
+    "learn_norms",
+    "learn_variation",
+    "log_ratio_effects",
+    "matching_bias",
+    "membership",
+    "merged",
+    "plan_merge",
+    "population_draws",
+    "rare_types",
+    "rates",
+    "resample",
+    "reweighted",
+    "solve_replicates",
 ]

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import Seed, choice, concentration, confusion_and_counts
 from .._parallel import thread_map
-from ._checks import Seed, choice, concentration, confusion_and_counts
 from ._draws import Posterior, check_sampling, convergence, until_converged
 from ._estimators import rates
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Seed
+from .._checks import Seed
 
 
 def bins(values: ArrayLike, *, n_bins: int, low: float, high: float) -> np.ndarray:

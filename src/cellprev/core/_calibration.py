@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 from scipy.special import log_softmax, softmax
 
-from ._checks import non_negative
+from .._checks import non_negative
 
 FLOOR = 1e-7  # added to probabilities before their logarithm is taken
 

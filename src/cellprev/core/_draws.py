@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._checks import choice, proportion
+from .._checks import choice, proportion
 
 R_HAT_LIMIT = 1.01
 EFFORTS = (1, 3, 9, 27)  # a fit that misses the limit goes on, with this much work per draw in each round

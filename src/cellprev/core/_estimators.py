@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Seed, choice, confusion_and_counts
+from .._checks import Seed, choice, confusion_and_counts
 from ._mixture import mixture_em
 
 SINGULAR = 1e12  # a condition number beyond which a solution is rounding error

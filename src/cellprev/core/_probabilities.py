@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Seed, concentration, non_negative
+from .._checks import Seed, concentration, non_negative
 from ._draws import Posterior, check_sampling, convergence, until_converged
 from ._estimators import rates
 from ._mixture import dirichlet, gibbs_sweeps, mixture_em

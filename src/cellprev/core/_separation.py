@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import non_negative
+from .._checks import non_negative
 from ._estimators import SingularMatrixError, condition_number, rates, singular_values
 
 RARE_SHARE = 0.02

@@ -10,11 +10,10 @@ import pandas as pd
 from anndata import AnnData, concat
 from scipy import io, sparse
 
+from .._checks import choice
 from .._files import replacing
-from .._input import obs
-from .._input.tables import read_table
+from .._input import obs, read_table
 from .._messages import examples, progress
-from ..core._checks import choice
 from ._download import Folder, fetch, manifest
 
 FILES_3CA = "Exp_data.mtx", "Genes.txt", "Cells.csv"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import softmax
 
-from ..core._checks import Seed, non_negative
+from .._checks import Seed, non_negative
 
 # Cells per patient and type in the published metadata of Darmanis and others (2017), under the paper's names.
 GLIOBLASTOMA = pd.DataFrame(

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._checks import proportion
 from .._layout import current_samples, signature, stored
-from ..core._checks import proportion
 from ._results import names
 
 

@@ -10,7 +10,7 @@ from anndata import AnnData
 from .. import core
 from .._input import obs
 from .._layout import current_samples, stored
-from ..core._draws import R_HAT_LIMIT
+from ..core import R_HAT_LIMIT
 from ._results import Draws, method_draws, methods, names, rows
 
 MANY_SINGULAR = 0.2  # share of a bootstrap's draws
@@ -61,7 +61,7 @@ def tradeoffs(
     *,
     level: float = 0.95,
     method: str | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     key: str = "prevalence",
 ) -> pd.DataFrame:
     """Return, per sample, the pairs of types that cannot be told apart, or else the three that trade off most.
@@ -81,7 +81,7 @@ def _measured(result: dict[str, Any], method: str, field: str) -> np.ndarray:
 
 
 def flags(
-    adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Markers = None, key: str = "prevalence"
+    adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Names = None, key: str = "prevalence"
 ) -> pd.DataFrame:
     """Return the columns of :func:`diagnostics` that are quick to get: the flags, their reasons and the sizes."""
     result = stored(adata, key, "prevalence")
@@ -105,7 +105,7 @@ def flags(
 
 
 def diagnostics(
-    adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Markers = None, key: str = "prevalence"
+    adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Names = None, key: str = "prevalence"
 ) -> pd.DataFrame:
     """Return one row for each sample and method.
 

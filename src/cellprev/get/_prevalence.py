@@ -11,8 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from .._input import obs
 from .._layout import current_samples, stored
 from .._messages import examples
-from ..core._estimators import rates
-from ..core._separation import membership
+from ..core import membership, rates
 from ._results import Draws, method_draws, methods, names, rows
 
 Names = str | Sequence[str]
@@ -61,7 +60,7 @@ def _weights(result: dict[str, Any], method: str, by_type: np.ndarray) -> np.nda
 
 def _marked(selection: Names, types: np.ndarray, groups: np.ndarray, argument: str) -> np.ndarray:
     """Mark the types that are named, on their own or by their group."""
-    wanted = obs.markers(selection)
+    wanted = obs.as_list(selection)
     obs.located(wanted or [""], np.unique(np.r_[types, groups]), argument)
     return (obs.positions(types, wanted) >= 0) | (obs.positions(groups, wanted) >= 0)
 
@@ -81,7 +80,7 @@ def _derived(
     key: str,
     method: Names | None,
     scope: str,
-    samples: obs.Markers,
+    samples: obs.Names,
     groups: obs.Grouping | str | None,
     among: Names | None,
     merged: bool,
@@ -111,7 +110,7 @@ def prevalence(
     scope: str = "population",
     interval: str = "equal-tailed",
     method: Names | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
     among: Names | None = None,
     merged: bool = False,
@@ -156,7 +155,7 @@ def draws(
     *,
     scope: str = "population",
     method: str | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
     among: Names | None = None,
     merged: bool = False,
@@ -175,7 +174,7 @@ def ratio(
     level: float = 0.95,
     scope: str = "population",
     method: Names | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     key: str = "prevalence",
 ) -> pd.DataFrame:
     """Return the ratio of two sums of types, such as CD4 to CD8, with intervals from the joint draws.
@@ -199,7 +198,7 @@ def truth(
     adata: AnnData,
     *,
     label_key: str | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
     merged: bool = False,
     key: str = "prevalence",

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..core._checks import choice
-from ..core._draws import interval
+from .._checks import choice
+from ..core import interval
 
 
 class Draws(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._checks import choice
 from .._layout import current_samples, stored
-from ..core._checks import choice
 from ._results import names
 
 COMMON = 0.01  # mean share of the cells

@@ -7,7 +7,7 @@ from scipy import stats
 
 from .. import core
 from .._parallel import thread_map
-from ..core._draws import convergence
+from ..core import convergence
 from ..datasets import simulate_student_mixture
 from ..pl._style import FONT, METHOD_COLOURS, legend
 from ._shared import grid

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from .. import get
 from .._input import obs, outputs
-from ..core._estimators import rates
+from ..core import rates
 from . import _style as style
 from ._style import FONT, Panels
 
@@ -74,7 +74,7 @@ def pca(
         raise ValueError(f"`components` must be two numbers from 1 to {points.shape[1]}, got {components!r}.")
     if color is None:
         color = [key for key in map(get.settings(adata).get, ("sample_key", "label_key")) if key is not None]
-    columns = {key: obs.labels(adata, key, [], "color") for key in obs.markers(color)}
+    columns = {key: obs.labels(adata, key, [], "color") for key in obs.as_list(color)}
     style.limited(max(len(column.names) for column in columns.values()), style.MOST_PANELS, "colours", "`color`")
     legends = sum(-(-(len(c.names) + 1) // 18) * (style.room([*c.names, "no label"]) + 0.3) for c in columns.values())
     axes = style.panels(ax, len(columns), len(columns), (3.3, 3.4), (legends, 0.3))

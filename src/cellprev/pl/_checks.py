@@ -8,7 +8,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from .. import get
-from ..core._checks import choice
+from .._checks import choice
 from . import _style as style
 from ._style import FONT, Panels
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from .. import get
+from .._checks import choice
 from .._input import obs
-from ..core._checks import choice
 from . import _style as style
 from ._style import FONT, Panels
 
@@ -20,7 +20,7 @@ def composition(
     adata: AnnData,
     *,
     method: str | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
     level: float = 0.95,
     scope: str = "population",
@@ -65,8 +65,8 @@ def prevalence(
     adata: AnnData,
     *,
     method: str | Sequence[str] | None = None,
-    samples: obs.Markers = None,
-    types: obs.Markers = None,
+    samples: obs.Names = None,
+    types: obs.Names = None,
     truth_key: str | None = None,
     by: str | None = None,
     level: float = 0.95,
@@ -100,7 +100,7 @@ def prevalence(
     summed: dict[str, Any] = {"groups": groups, "merged": merged, "key": key}
     table = get.prevalence(adata, level=level, scope=scope, method=method, samples=names, **summed)
     kinds, methods = list(dict.fromkeys(table["cell_type"])), list(dict.fromkeys(table["method"]))
-    kinds = kinds if types is None else [kinds[i] for i in obs.located(obs.markers(types), np.array(kinds), "types")]
+    kinds = kinds if types is None else [kinds[i] for i in obs.located(obs.as_list(types), np.array(kinds), "types")]
     truth = get.truth(adata, label_key=truth_key, samples=names, **summed)
     by = by or ("sample" if len(names) <= 6 else "cell_type")
     choice("by", by, ("sample", "cell_type"))

@@ -115,14 +115,14 @@ def colours(adata: AnnData, key: str | None, names: Sequence[str]) -> list[Any]:
     return found
 
 
-def estimated_samples(adata: AnnData, key: str, samples: obs.Markers) -> list[str]:
+def estimated_samples(adata: AnnData, key: str, samples: obs.Names) -> list[str]:
     """Return the named samples or, by default, those that have unlabelled cells."""
     table = get.flags(adata, samples=samples, key=key)
     unlabelled = table["n_labelled"] < table["n_cells"]
     return list(dict.fromkeys(table["sample"][unlabelled] if samples is None and unlabelled.any() else table["sample"]))
 
 
-def flagged_samples(adata: AnnData, key: str, samples: obs.Markers, method: Any) -> set[str]:
+def flagged_samples(adata: AnnData, key: str, samples: obs.Names, method: Any) -> set[str]:
     table = get.flags(adata, method=method, samples=samples, key=key)
     return set(table["sample"][table["flagged"]])
 

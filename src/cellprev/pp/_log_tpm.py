@@ -4,8 +4,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .._input.expression import expression
-from .._input.writing import check_writable, write
+from .._input import check_writable, find_expression, write
 from ._scaled import scaled
 
 
@@ -33,7 +32,7 @@ def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6
     check_writable(adata, key_added or "X")
     if not 0 < target_sum < np.inf:
         raise ValueError(f"`target_sum` must be positive, got {target_sum!r}.")
-    source, destination = expression(adata, layer), key_added or layer
+    source, destination = find_expression(adata, layer), key_added or layer
     if source.name == "raw.X":
         raise ValueError("`X` holds negative values, so it is scaled. Call this on `adata.raw.to_adata()`.")
     if destination is None and (adata.isbacked or adata.is_view):

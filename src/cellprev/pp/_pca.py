@@ -3,11 +3,9 @@
 import numpy as np
 from anndata import AnnData
 
-from .._input.expression import expression
-from .._input.genes import Genes
-from .._input.writing import check_writable, write
+from .._checks import Seed
+from .._input import Genes, check_writable, find_expression, write
 from .._learn.projection import PROJECTION_CELLS, TARGET_SUM, fit_projection
-from ..core._checks import Seed
 from ._scaled import scaled
 
 
@@ -22,7 +20,7 @@ def pca(adata: AnnData, *, layer: str | None = None, rng: Seed = 0, key_added: s
     Sets `obsm[key_added]`.
     """
     check_writable(adata, key_added)
-    source, generator = expression(adata, layer), np.random.default_rng(rng)
+    source, generator = find_expression(adata, layer), np.random.default_rng(rng)
     genes, rows = Genes.from_var(source.var), np.sort(generator.permutation(adata.n_obs)[:PROJECTION_CELLS])
     cells = scaled(source, rows, genes.slots, TARGET_SUM)
     project = fit_projection(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._input.expression import Expression
+from .._input import Expression
 from .._learn.normalise import normalised
 
 

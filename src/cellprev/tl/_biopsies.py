@@ -6,14 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._input import outputs
-from .._input.expression import Expression
-from .._input.genes import numbered
-from .._input.outputs import Outputs
-from .._input.study import Study
+from .._input import Expression, Outputs, Study, numbered, outputs
 from .._messages import examples, warn
 from .._parallel import thread_map
-from ..core._estimators import estimate, rates
+from ..core import estimate, rates
 from ._classifier import Scan
 from ._reference import Reference, are_the_types, calibrated, label_table, namesakes
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._input.obs import tally
-from ..core._calibration import FLOOR, Calibration, best_sharpness, fit_logistic, matching_bias
+from .._input import tally
+from ..core import FLOOR, Calibration, best_sharpness, fit_logistic, matching_bias
 from ._held_out import Unseen
 from ._reference import Evidence, are_the_types, calibrated, label_table
 

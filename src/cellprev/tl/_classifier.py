@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._input.expression import BLOCK_CELLS, Expression
-from .._input.genes import Genes
-from .._input.obs import Coded
+from .._input import BLOCK_CELLS, Coded, Expression, Genes
 from .._learn.blend import Blend
 from .._learn.forest import Forest
 from .._learn.normalise import detections
 from .._learn.projection import Projection, Projector
 from .._parallel import thread_map
-from ..core._calibration import reweighted
-from ..core._misfit import Appearance, Landmarks
+from ..core import Appearance, Landmarks, reweighted
 
 MIN_SHARED, MAX_LOST = 0.05, 0.8  # of the genes in use, and of the features' variance
 

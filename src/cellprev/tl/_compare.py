@@ -8,12 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import get
-from .._input import obs
-from .._input.writing import check_writable, write
+from .._checks import proportion
+from .._input import check_writable, obs, write
 from .._layout import signature, stamp, storable
 from .._messages import examples, warn
-from ..core._checks import proportion
-from ..core._regression import log_ratio_effects
+from ..core import log_ratio_effects
 
 MAX_LEVELS = 200
 
@@ -45,7 +44,7 @@ def compare(
     reference_type: str | None = None,
     fdr: float = 0.05,
     method: str | None = None,
-    samples: obs.Markers = None,
+    samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
     key: str = "prevalence",
     key_added: str = "comparison",
@@ -88,7 +87,7 @@ def compare(
         get.draws(adata, method=method, samples=samples, groups=groups, key=key),
         get.settings(adata, key=key),
     )
-    units, covariates = obs.units(adata, settings["sample_key"], "sample_key"), obs.markers(covariates)
+    units, covariates = obs.units(adata, settings["sample_key"], "sample_key"), obs.as_list(covariates)
     donor_key = donor_key or settings["donor_key"]
 
     def fact(column: str, argument: str) -> pd.Series:

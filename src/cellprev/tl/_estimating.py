@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._input import obs
-from .._input.study import Study
-from ..core._calibration import recalibrate
-from ..core._checks import choice
-from ..core._estimators import project_to_simplex, rates
-from ..core._hierarchical import population_draws
-from ..core._separation import membership
+from .._checks import choice
+from .._input import Study, obs
+from ..core import membership, population_draws, project_to_simplex, rates, recalibrate
 from ._biopsies import Query, read_query
 from ._merging import Merge
 from ._methods import METHODS, Fit, Settings

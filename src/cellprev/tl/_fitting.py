@@ -4,12 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._input import outputs
-from .._input.obs import Coded, tally
-from .._input.study import Study
-from ..core._donors import MIN_CELLS, HeldOut, learn_variation
-from ..core._estimators import rates
-from ..core._misfit import learn_norms
+from .._input import Coded, Study, outputs, tally
+from ..core import MIN_CELLS, HeldOut, learn_norms, learn_variation, rates
 from ._calibrating import calibrate, fit_evidence
 from ._held_out import cross_fit, supplied
 from ._reference import Reference, are_the_types, namesakes

@@ -4,13 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input import obs
-from .._input.obs import Coded
-from .._input.outputs import Outputs
-from .._input.study import Study
+from .._input import Coded, Outputs, Study, obs
 from .._messages import warn
 from .._parallel import thread_map
-from ..core._misfit import Appearance
+from ..core import Appearance
 from ._classifier import Classifier
 from ._roles import Roles, donor_folds
 from ._training import Training, recipe

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input import obs
-from ..core._estimators import SingularMatrixError, condition_number
-from ..core._separation import merged, plan_merge, rare_types
+from ..core import SingularMatrixError, condition_number, merged, plan_merge, rare_types
 
 MAX_CONDITION = 30.0
 

@@ -9,9 +9,17 @@ import numpy as np
 
 from .. import core
 from .._parallel import thread_map
-from ..core._estimators import ESTIMATORS, rates, resample, solve_replicates
-from ..core._hierarchical import composition, imagined_cells, population_draws
-from ..core._separation import membership, merged
+from ..core import (
+    ESTIMATORS,
+    composition,
+    imagined_cells,
+    membership,
+    merged,
+    population_draws,
+    rates,
+    resample,
+    solve_replicates,
+)
 from ._biopsies import Biopsy, Query
 from ._merging import Merge, Merger
 

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._input import obs
-from .._input.study import Keys, Study
-from .._input.writing import check_writable, write
+from .._checks import Seed, choice
+from .._input import Keys, Study, check_writable, obs, write
 from .._layout import stamp, storable
 from .._messages import logger
-from ..core._checks import Seed, choice
 from ._estimating import draws_to_keep, estimate, method_names
 from ._fitting import fit
 from ._merging import MAX_CONDITION, MergeOption, Merger
@@ -42,7 +40,7 @@ def fit_reference(
     probability_key: str | None = None,
     evidence_key: str | None = None,
     classifier: Any = "blend",
-    unlabelled: obs.Markers = None,
+    unlabelled: obs.Names = None,
     atlas_samples: Names = None,
     labelled_samples: Names = None,
     rng: Seed = 0,
@@ -121,7 +119,7 @@ def prevalence(
     probability_key: str | None = None,
     evidence_key: str | None = None,
     classifier: Any = "blend",
-    unlabelled: obs.Markers = None,
+    unlabelled: obs.Names = None,
     atlas_samples: Names = None,
     labelled_samples: Names = None,
     query_samples: Names = None,

@@ -5,18 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._input.genes import Genes
-from .._input.obs import positions
-from .._input.outputs import Outputs
-from .._input.study import Keys
+from .._input import Genes, Keys, Outputs, positions
 from .._learn.blend import Blend
 from .._learn.forest import Forest
 from .._learn.network import Network
 from .._learn.projection import Projection
-from ..core._calibration import Calibration
-from ..core._estimators import rates
-from ..core._hierarchical import DonorVariation
-from ..core._misfit import Landmarks, Norms
+from ..core import Calibration, DonorVariation, Landmarks, Norms, rates
 from . import _store
 from ._classifier import Borrowed, Classifier
 

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from anndata import AnnData
 
-from .._input import obs
-from .._input.obs import Coded
-from .._input.study import Study
+from .._input import Coded, Study, obs
 from .._messages import examples
-from ..core._donors import MIN_CELLS
+from ..core import MIN_CELLS
 
 FULLY_LABELLED = 0.99
 
@@ -27,7 +25,7 @@ class Roles(NamedTuple):
 
 def cells_of(names: Names, samples: Coded, argument: str) -> np.ndarray:
     """Mark the cells of the named samples."""
-    wanted = obs.markers(names)
+    wanted = obs.as_list(names)
     if unknown := sorted(set(wanted) - set(samples.names.tolist())):
         raise ValueError(f"`{argument}` names {examples(unknown)}, but the samples are {examples(samples.names, 20)}.")
     return np.isin(samples.names, wanted)[samples.codes]

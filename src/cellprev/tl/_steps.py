@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._input import obs, outputs
-from .._input.study import cells
-from .._input.writing import check_writable, write
+from .._checks import Seed
+from .._input import cells, check_writable, obs, outputs, write
 from .._layout import stamp
-from ..core._checks import Seed
 from ._classifier import Classifier
 from ._held_out import supplied_errors
 from ._reference import Reference
@@ -25,7 +23,7 @@ def fit_classifier(
     classifier: Any = "blend",
     layer: str | None = None,
     use_rep: str | None = None,
-    unlabelled: obs.Markers = None,
+    unlabelled: obs.Names = None,
     rng: Seed = 0,
 ) -> Classifier:
     """Train a classifier on the labelled cells, without measuring its errors.
@@ -74,7 +72,7 @@ def classify(
 
 
 def confusion(
-    adata: AnnData, *, label_key: str, prediction_key: str, unlabelled: obs.Markers = None, key_added: str = "confusion"
+    adata: AnnData, *, label_key: str, prediction_key: str, unlabelled: obs.Names = None, key_added: str = "confusion"
 ) -> None:
     """Count how the labelled cells of each type were classified.
 

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._input.expression import Expression
-from .._input.genes import Genes
-from .._input.obs import Coded
+from .._input import Coded, Expression, Genes
 from .._learn.blend import Blend, fit_blend
 from .._learn.forest import Forest
 from .._learn.normalise import detections
 from .._learn.projection import PROJECTION_CELLS, TARGET_SUM, fit_projection
-from ..core._misfit import fit_landmarks
+from ..core import fit_landmarks
 from ..pp._scaled import scaled
 from ._classifier import Borrowed, Classifier, cell_marks
 

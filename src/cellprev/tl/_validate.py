@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._input import obs
-from .._input.study import Keys, Study
-from .._input.writing import check_writable, write
+from .._checks import Seed, choice, proportion
+from .._input import Keys, Study, check_writable, obs, write
 from .._layout import stamp
 from .._messages import progress
-from ..core._checks import Seed, choice, proportion
-from ..core._separation import membership
+from ..core import membership
 from ..get._results import method_draws
 from ._estimating import MOST_DRAWS, estimate, method_names
 from ._fitting import fit
@@ -76,7 +74,7 @@ def validate(
     probability_key: str | None = None,
     evidence_key: str | None = None,
     classifier: Any = "blend",
-    unlabelled: obs.Markers = None,
+    unlabelled: obs.Names = None,
     rng: Seed = 0,
     key_added: str = "validation",
 ) -> None:
@@ -110,7 +108,7 @@ def validate(
     check_writable(adata, key_added)
     methods, seed = method_names([*method_names(method), "cc"]), root_seed(rng)
     proportion("level", level)
-    for name in (regimes := obs.markers(regime)):
+    for name in (regimes := obs.as_list(regime)):
         choice("regime", name, ("natural", "shifted"))
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
     study = Study.read(adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer)

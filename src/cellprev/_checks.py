@@ -1,4 +1,4 @@
-"""Checks on the arrays that the core's public functions take."""
+"""Checks on the numbers, arrays and choices that public functions take."""
 
 from collections.abc import Iterable
 
