@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..pl._style import FONT, panels
+from ..pl import FONT, panels
 
 TITLES = {"bayes": "Posterior", "cc": "CC", "bbs": "BBS", "uir": "UIR", "rir": "RIR"}
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from .. import core
 from ..datasets import simulate_black_box
-from ..pl._style import FONT, legend, method_style
+from ..pl import FONT, legend, method_style
 from ._shared import TITLES, diagonal_rates, grid
 
 SWEEPS = {

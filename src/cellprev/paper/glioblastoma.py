@@ -7,7 +7,7 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 
 from .. import get, pl, pp, tl
-from ..pl._style import FONT
+from ..pl import FONT
 
 METHODS = ["bayes", "cc", "em", "bbs", "rir", "rir_soft"]
 

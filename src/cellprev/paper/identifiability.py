@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from .. import core
 from ..datasets import simulate_black_box
-from ..pl._style import FONT, METHOD_COLOURS
+from ..pl import FONT, METHOD_COLOURS
 from ._shared import TITLES, grid
 
 RATES = [[0.96, 0.02, 0.02], [0.02, 0.50, 0.48], [0.02, 0.48, 0.50]]

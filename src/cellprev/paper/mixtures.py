@@ -9,7 +9,7 @@ from .. import core
 from .._parallel import thread_map
 from ..core import convergence
 from ..datasets import simulate_student_mixture
-from ..pl._style import FONT, METHOD_COLOURS, legend
+from ..pl import FONT, METHOD_COLOURS, legend
 from ._shared import grid
 
 TRUTH, DROPPED_R_HAT = 0.2, 1.02
@@ -31,7 +31,7 @@ def _generative(
 ) -> np.ndarray:
     import jax
 
-    from ..core._generative import mixture_chain
+    from ._mixture_models import mixture_chain
 
     def chains(job: tuple[np.ndarray, ...]) -> np.ndarray:
         options = {"student": model == "student", "n_warmup": n_warmup, "n_draws": n_draws}

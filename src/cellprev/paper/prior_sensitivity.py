@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from .. import core
 from ..datasets import simulate_black_box
-from ..pl._style import FONT, METHOD_COLOURS, legend
+from ..pl import FONT, METHOD_COLOURS, legend
 from ._shared import diagonal_rates, grid
 
 TRUTH = 0.7

@@ -4,5 +4,9 @@ from ._cells import confusion, pca
 from ._checks import comparison, validation
 from ._estimates import composition, prevalence
 from ._posterior import posterior, tradeoffs
+from ._style import FONT, METHOD_COLOURS, TooLargeError, legend, method_style, panels
 
 __all__ = ["comparison", "composition", "confusion", "pca", "posterior", "prevalence", "tradeoffs", "validation"]
+
+# What the report and the paper's figures build on. The manual does not list these, so they may change.
+__all__ += ["FONT", "METHOD_COLOURS", "TooLargeError", "legend", "method_style", "panels"]

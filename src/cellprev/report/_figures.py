@@ -12,7 +12,7 @@ from matplotlib import rc_context
 
 from .. import get, pl
 from .._messages import logger, progress
-from ..pl._style import TooLargeError
+from ..pl import TooLargeError
 
 DRAWN_SAMPLES = 60
 
