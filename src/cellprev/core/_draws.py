@@ -1,5 +1,6 @@
 """Summaries of draws: intervals and convergence."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from .._checks import choice, proportion
 
 R_HAT_LIMIT = 1.01
 EFFORTS = (1, 3, 9, 27)  # a fit that misses the limit goes on, with this much work per draw in each round
+MAX_CELL_DRAWS = 250  # for each chain
 
 
 class Interval(NamedTuple):
@@ -26,20 +28,33 @@ def interval(draws: np.ndarray, *, level: float = 0.95, kind: str = "equal-taile
     ----------
     kind
         `"equal-tailed"`, or `"hdi"` for the shortest interval that holds `level` of the draws.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cellprev as cpv
+    >>> draws = np.linspace(0, 1, 101)[:, None]
+    >>> cpv.core.interval(draws, level=0.9)
+    Interval(lower=array([0.05]), upper=array([0.95]))
     """
     proportion("level", level)
     choice("kind", kind, ("equal-tailed", "hdi"))
-    ordered = np.sort(draws, axis=-2)
-    last = (~np.isnan(ordered)).sum(-2, keepdims=True) - 1
-    span = np.ceil(level * last).astype(int)
+    ordered = np.sort(draws, axis=-2)  # NaN comes last
+
+    def at(rank: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ordered, rank, axis=-2)
+
+    last_rank = (~np.isnan(ordered)).sum(axis=-2, keepdims=True) - 1
+    span = np.ceil(level * last_rank).astype(int)
     if kind == "hdi":
-        starts = np.arange(ordered.shape[-2])[:, None]
-        widths = np.take_along_axis(ordered, np.minimum(starts + span, last), -2) - ordered
-        first = np.where(starts + span <= last, widths, np.inf).argmin(-2, keepdims=True)
+        ends = np.arange(ordered.shape[-2])[:, None] + span
+        widths = at(np.minimum(ends, last_rank)) - ordered
+        lower_rank = np.where(ends <= last_rank, widths, np.inf).argmin(axis=-2, keepdims=True)
+        upper_rank = lower_rank + span
     else:
-        first = (last - span) // 2
-        span = last - 2 * first
-    return Interval(*(np.take_along_axis(ordered, index, -2).squeeze(-2) for index in (first, first + span)))
+        lower_rank = (last_rank - span) // 2
+        upper_rank = last_rank - lower_rank
+    return Interval(lower=at(lower_rank).squeeze(-2), upper=at(upper_rank).squeeze(-2))
 
 
 @dataclass(frozen=True)
@@ -64,18 +79,19 @@ class Posterior:
     @property
     def mean(self) -> np.ndarray:
         """Posterior mean of the population's prevalences, `(n_samples, n_types)`."""
-        return self.draws.mean((1, 2))
+        return self.draws.mean(axis=(1, 2))
 
     @property
     def converged(self) -> np.ndarray:
         """Whether every type of a sample has an R-hat of at most 1.01, `(n_samples,)`."""
-        return (self.r_hat <= R_HAT_LIMIT).all(1)
+        return self.r_hat.max(axis=1) <= R_HAT_LIMIT
 
     def interval(self, level: float = 0.95, *, scope: str = "population", kind: str = "equal-tailed") -> Interval:
         """Return intervals, `(n_samples, n_types)`, for the `"population"` or among the sequenced `"cells"`."""
         choice("scope", scope, ("population", "cells"))
         draws = self.draws if scope == "population" else self.cell_draws
-        return interval(draws.reshape(len(draws), -1, draws.shape[-1]), level=level, kind=kind)
+        pooled_chains = draws.reshape(len(draws), -1, draws.shape[-1])
+        return interval(pooled_chains, level=level, kind=kind)
 
 
 def convergence(draws: np.ndarray) -> dict[str, np.ndarray]:
@@ -105,4 +121,4 @@ def check_sampling(n_chains: int, n_draws: int) -> int:
     """Refuse a run too short for R-hat. Return the spacing of the draws that `cell_draws` keeps."""
     if n_chains < 2 or n_draws < 20:
         raise ValueError(f"R-hat needs at least 2 chains of 20 draws, got {n_chains} of {n_draws}.")
-    return -(-n_draws // 250)
+    return math.ceil(n_draws / MAX_CELL_DRAWS)

@@ -29,74 +29,97 @@ class Estimate(NamedTuple):
 
 def rates(counts: np.ndarray) -> np.ndarray:
     """Scale the last axis to sum to one. Rows of zeros stay zero."""
-    total = counts.sum(-1, keepdims=True)
+    total = counts.sum(axis=-1, keepdims=True)
     return np.divide(counts, total, out=np.zeros(counts.shape), where=total > 0)
 
 
 def singular_values(confusion: np.ndarray) -> np.ndarray:
     """Return one singular value of the rates per type, largest first, for `(..., n_types, n_outputs)`."""
     values = np.linalg.svd(rates(confusion), compute_uv=False)
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, confusion.shape[-2] - values.shape[-1])])
+    n_missing = confusion.shape[-2] - values.shape[-1]  # with fewer outputs than types
+    return np.concatenate([values, np.zeros((*values.shape[:-1], n_missing))], axis=-1)
 
 
 def condition_number(confusion: np.ndarray) -> np.ndarray:
     """Return the ratio of the rates' largest singular value to their smallest."""
     values = singular_values(confusion)
-    invertible = values[..., -1] * SINGULAR > values[..., 0]
-    return np.divide(values[..., 0], values[..., -1], out=np.full(values.shape[:-1], np.inf), where=invertible)
+    largest = values[..., 0]
+    smallest = values[..., -1]
+    invertible = smallest * SINGULAR > largest
+    return np.divide(largest, smallest, out=np.full(largest.shape, np.inf), where=invertible)
 
 
 def project_to_simplex(points: ArrayLike) -> np.ndarray:
-    """Return the nearest point of the simplex to each row, in Euclidean distance."""
+    """Return the nearest point of the simplex to each row, in Euclidean distance.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> cpv.core.project_to_simplex([0.9, 0.3, -0.2])
+    array([0.8, 0.2, 0. ])
+    """
     points = np.asarray(points, dtype=float)
-    levels = (np.sort(points)[..., ::-1].cumsum(-1) - 1) / np.arange(1, points.shape[-1] + 1)
-    return np.maximum(points - levels.max(-1, keepdims=True), 0)
+    descending = np.sort(points)[..., ::-1]
+    # What must be taken from each of the k largest entries to leave them a sum of one, for every k.
+    thresholds = (descending.cumsum(axis=-1) - 1) / np.arange(1, points.shape[-1] + 1)
+    return np.maximum(points - thresholds.max(axis=-1, keepdims=True), 0)
 
 
 # Each estimator maps rates `(..., n_types, n_outputs)` and frequencies `(..., n_samples, n_outputs)` to prevalences.
 
 
-def _count(matrix: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _count(matrix: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     if matrix.shape[-2] != matrix.shape[-1]:
         raise ValueError(f"Counting needs one output per type, got a confusion matrix of shape {matrix.shape[-2:]}.")
-    return seen
+    return frequencies
 
 
-def _moments(matrix: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Solve `prevalence @ matrix = seen` with a sum of one, by least squares where there is no exact solution."""
-    centre = matrix.mean(-2, keepdims=True)
+def _moments(matrix: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Solve `prevalence @ matrix = frequencies` with a sum of one, exactly or else by least squares."""
+    from scipy.linalg import null_space
+
     n_types = matrix.shape[-2]
-    contrasts = np.linalg.svd(np.ones((1, n_types)))[2][1:]
-    return 1 / n_types + (seen - centre) @ np.linalg.pinv(contrasts @ matrix, rtol=0.1 / SINGULAR) @ contrasts
+    # Start from equal prevalences, and move only in directions that keep their sum.
+    contrasts = null_space(np.ones((1, n_types))).T
+    residual = frequencies - matrix.mean(axis=-2, keepdims=True)
+    coefficients = residual @ np.linalg.pinv(contrasts @ matrix, rtol=0.1 / SINGULAR)
+    return 1 / n_types + coefficients @ contrasts
 
 
-def _adjusted_count(matrix: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _adjusted_count(matrix: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     if matrix.shape[-2:] != (2, 2):
         raise ValueError(f"'acc' is for two types and two outputs, got {matrix.shape[-2:]}. 'bbs' takes any number.")
-    return _moments(matrix, seen)
+    return _moments(matrix, frequencies)
 
 
-def _restricted(matrix: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    return project_to_simplex(_moments(matrix, seen))
+def _restricted(matrix: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    return project_to_simplex(_moments(matrix, frequencies))
 
 
-def _likelihood(matrix: np.ndarray, seen: np.ndarray, **options: Any) -> np.ndarray:
-    return mixture_em(matrix.swapaxes(-1, -2), seen, **options)
+def _likelihood(matrix: np.ndarray, frequencies: np.ndarray, **options: Any) -> np.ndarray:
+    return mixture_em(matrix.swapaxes(-1, -2), frequencies, **options)
 
 
-def _constrained(matrix: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """On the simplex the residual is `(matrix - seen).T @ p`, so non-negative least squares finds a multiple of p."""
+def _constrained(matrix: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Minimise the squared error on the simplex.
+
+    There the residual is `(matrix - frequencies).T @ p`, so non-negative least squares finds a multiple of p.
+    """
     from scipy.optimize import nnls
 
     n_types, n_outputs = matrix.shape[-2:]
-    found = np.empty((*seen.shape[:-1], n_types))
-    for index in np.ndindex(seen.shape[:-1]):
-        system = np.vstack([(matrix[index[:-1]] - seen[index]).T, np.ones(n_types)])
-        found[index] = nnls(system, np.r_[np.zeros(n_outputs), 1], maxiter=30 * n_types)[0]
-    return rates(found)
+    target = np.append(np.zeros(n_outputs), 1)
+    multiples = np.empty((*frequencies.shape[:-1], n_types))
+    for index in np.ndindex(frequencies.shape[:-1]):
+        residuals = matrix[index[:-1]] - frequencies[index]
+        system = np.vstack([residuals.T, np.ones(n_types)])
+        multiples[index], _ = nnls(system, target, maxiter=30 * n_types)
+    return rates(multiples)
 
 
 class Estimator(NamedTuple):
+    """How an estimator is solved, and whether that needs a matrix that can be inverted."""
+
     solve: Callable[..., np.ndarray]
     inverts: bool
 
@@ -136,10 +159,18 @@ def estimate(
     ------
     SingularMatrixError
         If the method inverts the matrix, and it is numerically singular.
+
+    Examples
+    --------
+    A classifier that is right four times in five calls 62% of the cells the first type.
+
+    >>> import cellprev as cpv
+    >>> cpv.core.estimate([[80, 20], [20, 80]], [[62, 38]], method="bbs").prevalence
+    array([[0.7, 0.3]])
     """
     choice("method", method, ESTIMATORS)
     confusion, counts = confusion_and_counts(confusion, counts)
-    if not counts.any(1).all():
+    if not counts.any(axis=1).all():
         raise ValueError("Every row of `counts` needs at least one cell.")
     condition = float(condition_number(confusion))
     if ESTIMATORS[method].inverts and np.isinf(condition) and not allow_singular:
@@ -148,7 +179,8 @@ def estimate(
             "apart, or use `posterior`."
         )
     prevalence = ESTIMATORS[method].solve(rates(confusion), rates(counts), **options)
-    return Estimate(prevalence, (prevalence > -1e-9).all(1), condition)
+    feasible = prevalence.min(axis=1) > -1e-9
+    return Estimate(prevalence, feasible, condition)
 
 
 def solve_replicates(confusions: np.ndarray, counts: np.ndarray, method: str) -> np.ndarray:
@@ -162,7 +194,8 @@ def solve_replicates(confusions: np.ndarray, counts: np.ndarray, method: str) ->
 
 def resample(counts: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """Redraw each row's cells with replacement, giving `(n_draws, *counts.shape)`."""
-    return rng.multinomial(counts.sum(1).round().astype(int), rates(counts), size=(n_draws, len(counts)))
+    n_cells = counts.sum(axis=1).round().astype(int)
+    return rng.multinomial(n_cells, rates(counts), size=(n_draws, len(counts)))
 
 
 def bootstrap(
@@ -179,10 +212,21 @@ def bootstrap(
     -------
     Estimates, `(n_samples, n_draws, n_types)`. A draw whose matrix the method cannot invert is NaN. Intervals leave
     those out, as the paper does.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> draws = cpv.core.bootstrap([[800, 200], [200, 800]], [[620, 380]])
+    >>> draws.shape
+    (1, 1000, 2)
+    >>> draws.std(axis=1).round(2)
+    array([[0.03, 0.03]])
     """
     choice("method", method, ESTIMATORS)
     confusion, counts = confusion_and_counts(confusion, counts)
     if (confusion % 1).any() or (counts % 1).any():
         raise ValueError("The bootstrap needs whole numbers of cells in `confusion` and `counts`, not rates.")
     generator = np.random.default_rng(rng)
-    return solve_replicates(resample(confusion, n_draws, generator), resample(counts, n_draws, generator), method)
+    resampled_confusions = resample(confusion, n_draws, generator)
+    resampled_counts = resample(counts, n_draws, generator)
+    return solve_replicates(resampled_confusions, resampled_counts, method)

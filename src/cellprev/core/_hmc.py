@@ -1,160 +1,171 @@
 """Hamiltonian Monte Carlo for the paper's model, on many samples and chains at once.
 
-The posterior is a thin ridge: the prevalences and the confusion matrix can move a long way together, as long as
-they predict the same outputs. The chains therefore run in coordinates in which its Gaussian approximation is a
-standard normal. A few leapfrog steps then cross the posterior, and all chains take them in lockstep. The
-approximation affects speed alone: each move is accepted or rejected on the NumPyro model's own density.
+The chains run in the coordinates of `_whitening`, and take their leapfrog steps in lockstep. Every array has one
+entry for each chain along its first axis.
 """
 
+# blackjax's kernel has one precision for the energy and the gradient. In double precision it is slower than this one
+# from 30 types on, and in single precision it does not converge on large biopsies. docs/speed.md has the figures.
+
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.infer.util import log_density
 
-from ._models import paper_model
+from ._whitening import Target, constrain, potential_energy
 
-TRAJECTORY = 2.0  # mean length, in posterior standard deviations
-REJECTION = 0.2  # the share of rejected moves that warm-up aims at
-MAX_LEAPFROGS = 32
-DIVERGENT = 1000.0  # error in the energy
+TRAJECTORY_LENGTH = 2.0  # on average, in posterior standard deviations
+MAX_LEAPFROG_STEPS = 32
+INITIAL_STEP_SIZE = 0.25
+TARGET_REJECTION_RATE = 0.2
+DIVERGENCE_THRESHOLD = 1000.0  # of the error in the energy
 
-
-class Frame(NamedTuple):
-    """A map from whitened coordinates to the model's, for one sample.
-
-    `unit * softplus(y)` is the number of cells that a type sends to its telling outputs. That is linear where the type
-    is clearly present, so the ridge stays straight, and logarithmic near zero, so there is no wall.
-    """
-
-    rows: np.ndarray  # centre of the rows' log-gammas
-    spread: np.ndarray  # their standard deviations before the sample is seen
-    axes: np.ndarray  # per column, the one direction among its entries that changes that output's frequency
-    squeeze: np.ndarray  # how the sample narrows those directions
-    prevalence: np.ndarray  # at the centre
-    telling: np.ndarray  # weights of the outputs that tell most about each type
-    unit: np.ndarray
-    types: np.ndarray  # y is `types + factor @ (whitened types, the outputs that the rows predict at the centre)`
-    factor: np.ndarray
+_CHAIN_AXES: Any = (0, Target._make([0, 0, 0, None]))  # all chains share the priors
+_energies = jax.vmap(potential_energy, _CHAIN_AXES)
+_gradients = jax.vmap(jax.grad(potential_energy), _CHAIN_AXES)
 
 
-def whiten(
-    alpha: np.ndarray, shape: np.ndarray, counts: np.ndarray, prevalence: np.ndarray, rates: np.ndarray
-) -> Frame:
-    """Return the frame around a likely `prevalence` and `rates`, where `shape` holds the rows' gamma shapes."""
-    n, joint, spread = len(alpha), prevalence[:, None] * rates, shape**-0.5
-    lengths, outputs = np.linalg.norm(joint * spread, axis=0), joint.sum(0)
-    scores = np.vstack([joint, np.diag(lengths)]) / outputs
-    precision = np.diag(np.r_[alpha, np.ones(len(counts))]) + (scores * counts) @ scores.T
-    root = np.linalg.inv(np.linalg.cholesky(precision)).T  # upper triangular: the rows first, then the types given them
-    certainty = 1 / np.linalg.norm(root[:n], axis=1)  # each type's size over its standard deviation
-    size = certainty * np.minimum(2 * certainty, 5)  # in units of the softplus's knee
-    sigmoid = -np.expm1(-size)
-    response = -np.linalg.solve(precision[:n, :n], precision[:n, n:]) / lengths
-    factor = np.c_[root[:n, :n], response] * (size / sigmoid)[:, None]
-    telling = (joint / outputs) ** 2
-    return Frame(
-        rows=np.log(rates * shape.sum(1, keepdims=True)),
-        spread=spread,
-        axes=joint * spread / lengths,
-        squeeze=root[n:, n:] - np.eye(len(counts)),
-        prevalence=prevalence,
-        telling=telling / (telling * rates).sum(1, keepdims=True),
-        unit=prevalence * alpha.sum() / size,
-        types=size + np.log(sigmoid) - factor[:, n:] @ outputs,
-        factor=factor,
+class HMCState(NamedTuple):
+    """Where the chains are."""
+
+    position: jax.Array
+    potential_energy: jax.Array
+    log_step_size: jax.Array
+
+
+class PhasePoint(NamedTuple):
+    """A point on a trajectory."""
+
+    position: jax.Array
+    momentum: jax.Array
+
+
+class Noise(NamedTuple):
+    """The random numbers of one transition. All but the momentum are uniform between 0 and 1."""
+
+    length: jax.Array  # one for all chains
+    step_size: jax.Array
+    acceptance: jax.Array
+    momentum: jax.Array
+
+
+class Trace(NamedTuple):
+    """What is kept of the chains after warm-up."""
+
+    prevalence: jax.Array
+    rates: jax.Array
+    n_divergences: jax.Array
+
+
+def _single_precision(arrays: Any) -> Any:
+    return jax.tree.map(lambda array: array.astype(jnp.float32), arrays)
+
+
+def _draw_noise(key: jax.Array, shape: tuple[int, ...]) -> Noise:
+    """Cut all the numbers from one block, since each call to the generator takes time to compile and to run."""
+    n_chains, n_types, n_columns = shape
+    uniform = jax.random.uniform(key, (n_chains, 3 + n_types * n_columns), jnp.float32)
+    centred = 2 * uniform[:, 3:] - 1 + 2**-23  # half a rounding step keeps it above -1
+    normal = 2**0.5 * jax.lax.erf_inv(centred)
+    return Noise(
+        length=uniform[0, 0], step_size=uniform[:, 1], acceptance=uniform[:, 2], momentum=normal.reshape(shape)
     )
 
 
-def _sites(z: jax.Array, frame: Frame) -> tuple[dict[str, jax.Array], jax.Array]:
-    """Map `(n_types, 1 + n_outputs)` whitened coordinates to the model's sites, with the log of the Jacobian."""
-    along = (frame.axes * z[:, 1:]).sum(0)
-    rows = frame.rows + frame.spread * (z[:, 1:] + frame.axes * (frame.squeeze * along).sum(1))
-    gammas = jnp.exp(rows)
-    told = (frame.telling * gammas).sum(1)
-    outputs = ((frame.prevalence / told)[:, None] * gammas).sum(0)
-    y = frame.types + (frame.factor * jnp.concatenate([z[:, 0], outputs])).sum(1)
-    softplus = jax.nn.softplus(y)
-    return {"types": jnp.log(frame.unit * softplus * gammas.sum(1) / told), "rows": rows}, (
-        y - softplus - jnp.log(softplus)
-    ).sum()
+def _plan_trajectory(log_step_size: jax.Array, noise: Noise, effort: int) -> tuple[jax.Array, jax.Array]:
+    """Return each chain's jittered step size, and the number of steps that all of them take."""
+    length = TRAJECTORY_LENGTH * effort * (0.5 + noise.length)
+    typical_step_size = jnp.exp(log_step_size.mean())
+    n_steps = jnp.minimum(jnp.ceil(length / typical_step_size), MAX_LEAPFROG_STEPS * effort)
+    step_size = jnp.minimum(jnp.exp(log_step_size), 1.3 * length / n_steps)
+    # From 0.2 to 1.2, and mostly near the top. The occasional short step frees a chain from a narrow spot.
+    jitter = 1.2 - noise.step_size**3
+    return step_size * jitter, n_steps.astype(int)
 
 
-def _energy(z: jax.Array, frame: Frame, data: tuple[jax.Array, ...], priors: dict[str, jax.Array]) -> jax.Array:
-    sites, log_jacobian = _sites(z, frame)
-    return -log_density(paper_model, data, priors, sites)[0] - log_jacobian
+def _leapfrog(start: PhasePoint, step_size: jax.Array, n_steps: jax.Array, target: Target) -> PhasePoint:
+    """Integrate Hamilton's equations. Starting with half a step in position needs no gradient at either end."""
+    step_size = step_size.astype(jnp.float32)[:, None, None]
+
+    def step(_: int, point: PhasePoint) -> PhasePoint:
+        momentum = point.momentum - step_size * _gradients(point.position, target)
+        return PhasePoint(point.position + step_size * momentum, momentum)
+
+    def drift(point: PhasePoint, time: jax.Array) -> PhasePoint:
+        return PhasePoint(point.position + time * point.momentum, point.momentum)
+
+    overshot = jax.lax.fori_loop(0, n_steps, step, drift(start, step_size / 2))
+    return drift(overshot, -step_size / 2)
 
 
-def _simplices(z: jax.Array, frame: Frame) -> tuple[jax.Array, jax.Array]:
-    sites = _sites(z, frame)[0]
-    return jax.nn.softmax(sites["types"]), jax.nn.softmax(sites["rows"], axis=1)
+def _accept_or_reject(state: HMCState, end: PhasePoint, noise: Noise, target: Target) -> tuple[HMCState, jax.Array]:
+    """Take the Metropolis step. Return the new state, and the trajectory's error in the total energy."""
+    end_energy = _energies(end.position.astype(float), target)
+    kinetic_change = (end.momentum**2 - noise.momentum**2).sum(axis=(1, 2)) / 2
+    energy_error = jnp.nan_to_num(end_energy - state.potential_energy + kinetic_change, nan=jnp.inf)
+    accepted = jnp.log(noise.acceptance) < -energy_error
+    moved = state._replace(
+        position=jnp.where(accepted[:, None, None], end.position, state.position),
+        potential_energy=jnp.where(accepted, end_energy, state.potential_energy),
+    )
+    return moved, energy_error
+
+
+def _adapt_step_size(log_step_size: jax.Array, energy_error: jax.Array, iteration: jax.Array, effort: int) -> jax.Array:
+    """Take a Robbins-Monro step toward the target acceptance rate. The step size stays at most one."""
+    acceptance_probability = jnp.exp(-energy_error.clip(0))
+    target_acceptance = 1 - TARGET_REJECTION_RATE / effort**0.5
+    learning_rate = 2 / (iteration + 10) ** 0.75
+    return jnp.minimum(log_step_size + learning_rate * (acceptance_probability - target_acceptance), 0)
 
 
 @partial(jax.jit, static_argnames=("n_draws", "spacing"))
 def run_chains(
-    key: jax.Array,
-    z: jax.Array,
-    frames: Frame,
-    data: tuple[jax.Array, ...],
-    priors: dict[str, jax.Array],
-    n_warmup: int,
-    effort: int,
-    *,
-    n_draws: int,
-    spacing: int,
-) -> tuple[jax.Array, ...]:
-    """Advance one chain for each row of `z`, `frames` and `data`, which holds the confusion matrices and the counts.
-
-    More `effort` gives longer, finer trajectories.
+    key: jax.Array, position: jax.Array, target: Target, n_warmup: int, effort: int, *, n_draws: int, spacing: int
+) -> tuple[jax.Array, Trace]:
+    """Advance one chain for each row of `position`. More `effort` gives longer, finer trajectories.
 
     Returns
     -------
-    Per chain: the last position, the prevalence draws, every `spacing`-th draw of the rates, and the number of
-    divergences.
+    The last position, and a trace of every draw of the prevalences and every `spacing`-th draw of the rates.
     """
-    single = partial(jax.tree.map, lambda array: array.astype(jnp.float32))
-    energy_of, force_of = (jax.vmap(f, (0, 0, 0, None)) for f in (_energy, jax.grad(_energy)))
-    rough = single((frames, data, priors))
-    n_chains, n_types, width = z.shape
+    n_chains, n_types, n_outputs = target.confusion.shape
+    # Rounding in the gradient only bends the path. The energy decides what is accepted, so it has double precision.
+    single_target = _single_precision(target)
 
-    def advance(step: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        z, energy, log_size, prevalence, rates, divergences = state
-        uniform = jax.random.uniform(jax.random.fold_in(key, step), (n_chains, 3 + n_types * width), jnp.float32)
-        momentum = 2**0.5 * jax.lax.erf_inv(2 * uniform[:, 3:] - 1 + 2**-23).reshape(z.shape)
-        length = TRAJECTORY * effort * (0.5 + uniform[0, 0])
-        leaps = jnp.minimum(jnp.ceil(length / jnp.exp(log_size.mean())), MAX_LEAPFROGS * effort)
-        # The occasional short step frees a chain from a narrow spot. The first step only measures the energy.
-        size = jnp.minimum(jnp.exp(log_size), 1.3 * length / leaps) * (1.2 - uniform[:, 1] ** 3) * (step > 0)
-        size = single(size[:, None, None])
+    def transition(iteration: jax.Array, carry: tuple[HMCState, Trace]) -> tuple[HMCState, Trace]:
+        state, trace = carry
+        noise = _draw_noise(jax.random.fold_in(key, iteration), position.shape)
+        step_size, n_steps = _plan_trajectory(state.log_step_size, noise, effort)
+        # The first transition only measures the energy, which saves compiling the model once more.
+        step_size = jnp.where(iteration > 0, step_size, 0)
+        end = _leapfrog(PhasePoint(state.position, noise.momentum), step_size, n_steps, single_target)
+        state, energy_error = _accept_or_reject(state, end, noise, target)
 
-        def leap(_: int, point: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            velocity = point[1] - size * force_of(point[0], *rough)
-            return point[0] + size * velocity, velocity
+        in_warmup = iteration < n_warmup
+        adapted = _adapt_step_size(state.log_step_size, energy_error, iteration, effort)
+        state = state._replace(log_step_size=jnp.where(in_warmup, adapted, state.log_step_size))
 
-        end, velocity = jax.lax.fori_loop(0, leaps.astype(int), leap, (z + size / 2 * momentum, momentum))
-        end = end - size / 2 * velocity
-        # Rounding in the force only bends the path. The energy decides what is accepted, so it has double precision.
-        end_energy = energy_of(end.astype(float), frames, data, priors)
-        error = jnp.nan_to_num(end_energy - energy + (velocity**2 - momentum**2).sum((1, 2)) / 2, nan=jnp.inf)
-        accepted = jnp.log(uniform[:, 2]) < -error
-        z, energy = jnp.where(accepted[:, None, None], end, z), jnp.where(accepted, end_energy, energy)
+        draw = jnp.maximum(iteration - n_warmup, 0)  # warm-up writes to the first slot, which is then overwritten
+        parameters = jax.vmap(constrain)(state.position, single_target.whitening)
+        diverged = ~in_warmup & (energy_error > DIVERGENCE_THRESHOLD)
+        return state, Trace(
+            prevalence=trace.prevalence.at[:, draw].set(parameters.prevalence),
+            rates=trace.rates.at[:, draw // spacing].set(parameters.rates),
+            n_divergences=trace.n_divergences + diverged,
+        )
 
-        warming, draw = step < n_warmup, jnp.maximum(step - n_warmup, 0)
-        surplus = jnp.exp(-error.clip(0)) - 1 + REJECTION / effort**0.5
-        log_size = jnp.minimum(log_size + warming * surplus * 2 / (step + 10) ** 0.75, 0)
-        now = jax.vmap(_simplices)(z, rough[0])
-        prevalence, rates = prevalence.at[draw].set(now[0]), rates.at[draw // spacing].set(now[1])
-        return z, energy, log_size, prevalence, rates, divergences + (~warming & (error > DIVERGENT))
-
-    state = (
-        z,
-        jnp.full(n_chains, jnp.inf),
-        jnp.full(n_chains, np.log(0.25)),
-        jnp.zeros((n_draws, n_chains, n_types), jnp.float32),
-        jnp.zeros((-(-n_draws // spacing), n_chains, n_types, width - 1), jnp.float32),
-        jnp.zeros(n_chains, int),
+    state = HMCState(
+        position=position,
+        potential_energy=jnp.full(n_chains, jnp.inf),
+        log_step_size=jnp.full(n_chains, np.log(INITIAL_STEP_SIZE)),
     )
-    z, _, _, prevalence, rates, divergences = jax.lax.fori_loop(0, n_warmup + n_draws, advance, state)
-    return z, prevalence.swapaxes(0, 1), rates.swapaxes(0, 1), divergences
+    trace = Trace(
+        prevalence=jnp.zeros((n_chains, n_draws, n_types), jnp.float32),
+        rates=jnp.zeros((n_chains, len(range(0, n_draws, spacing)), n_types, n_outputs), jnp.float32),
+        n_divergences=jnp.zeros(n_chains, int),
+    )
+    state, trace = jax.lax.fori_loop(0, n_warmup + n_draws, transition, (state, trace))
+    return state.position, trace

@@ -1,8 +1,17 @@
 """Mixture weights by expectation-maximisation, and its Gibbs sampler."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-TINY = 1e-300
+TINY = 1e-300  # keeps divisions and logarithms finite
+
+
+class GibbsDraws(NamedTuple):
+    """Draws of one sample, each `(n_chains, n_draws, n_types)`."""
+
+    prevalence: np.ndarray
+    cells: np.ndarray
 
 
 def mixture_em(
@@ -30,63 +39,83 @@ def mixture_em(
     -------
     The prevalences, `(..., n_samples, n_types)`.
     """
-    n_types, transposed, extra = likelihood.shape[-1], likelihood.swapaxes(-1, -2), np.asarray(alpha) - 1.0
+    n_types = likelihood.shape[-1]
+    pseudocounts = np.asarray(alpha) - 1.0
     # An observation that no type can give says nothing about their prevalences.
-    weights = weights * (likelihood.sum(-1) > 0)[..., None, :]
+    possible = likelihood.sum(axis=-1) > 0
+    weights = weights * possible[..., None, :]
 
-    def step(p: np.ndarray) -> np.ndarray:
-        cells = p * ((weights / (p @ transposed + TINY)) @ likelihood) + extra
-        total = cells.sum(-1, keepdims=True)
-        return np.divide(cells, total, out=p.copy(), where=total > 0)
+    def marginal(prevalence: np.ndarray) -> np.ndarray:
+        return prevalence @ likelihood.swapaxes(-1, -2) + TINY
 
-    def objective(p: np.ndarray) -> np.ndarray:
-        return (weights * np.log(p @ transposed + TINY)).sum(-1) + (extra * np.log(p + TINY)).sum(-1)
+    def em_step(prevalence: np.ndarray) -> np.ndarray:
+        expected_cells = prevalence * ((weights / marginal(prevalence)) @ likelihood)
+        cells = expected_cells + pseudocounts
+        total = cells.sum(axis=-1, keepdims=True)
+        return np.divide(cells, total, out=prevalence.copy(), where=total > 0)
 
-    first = np.full(n_types, 1 / n_types) if start is None else np.asarray(start, float)
-    path = [np.broadcast_to(first, (*weights.shape[:-1], n_types))]
+    def log_posterior(prevalence: np.ndarray) -> np.ndarray:
+        log_likelihood = (weights * np.log(marginal(prevalence))).sum(axis=-1)
+        log_prior = (pseudocounts * np.log(prevalence + TINY)).sum(axis=-1)
+        return log_likelihood + log_prior
+
+    start = np.full(n_types, 1 / n_types) if start is None else np.asarray(start, float)
+    path = [np.broadcast_to(start, (*weights.shape[:-1], n_types))]
     for _ in range(max_iter):
-        path.append(step(path[-1]))
+        path.append(em_step(path[-1]))
         if np.abs(path[-1] - path[-2]).max() < tolerance:
             break
         if len(path) == 4:
-            jump = step(_extrapolate(*path[:3]))
-            path = [np.where((objective(jump) >= objective(path[3]))[..., None], jump, path[3])]
+            jump = em_step(_extrapolate(*path[:3]))
+            improves = log_posterior(jump) >= log_posterior(path[-1])
+            path = [np.where(improves[..., None], jump, path[-1])]
     return path[-1]
 
 
 def _extrapolate(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
-    move, bend = second - first, third - 2 * second + first
-    length = np.sqrt((move**2).sum(-1, keepdims=True) / ((bend**2).sum(-1, keepdims=True) + 1e-40)).clip(1, 1e6)
+    """Return SQUAREM's jump from three successive estimates."""
+    velocity = second - first
+    acceleration = third - 2 * second + first
+    squared_velocity = (velocity**2).sum(axis=-1, keepdims=True)
+    squared_acceleration = (acceleration**2).sum(axis=-1, keepdims=True)
+    step_length = np.sqrt(squared_velocity / (squared_acceleration + 1e-40)).clip(1, 1e6)
+    jump = first + 2 * step_length * velocity + step_length**2 * acceleration
     # EM cannot leave a zero, so a jump may shrink a type a hundredfold at most.
-    jump = np.maximum(first + 2 * length * move + length**2 * bend, third / 100)
-    return jump / jump.sum(-1, keepdims=True)
+    jump = np.maximum(jump, third / 100)
+    return jump / jump.sum(axis=-1, keepdims=True)
 
 
 def gibbs_sweeps(
-    likelihood: np.ndarray, alpha: np.ndarray, state: np.ndarray, n_draws: int, thin: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Alternate between the cells' types and the prevalences, from `state` of shape `(n_chains, n_types)`.
-
-    Returns
-    -------
-    The prevalences and the number of cells of each type, both `(n_chains, n_draws, n_types)`.
-    """
-    (n_chains, n_types), columns = state.shape, np.ascontiguousarray(likelihood.T)
-    prevalence, cells = np.empty((2, n_chains, n_draws, n_types))
+    likelihood: np.ndarray, alpha: np.ndarray, start: np.ndarray, n_draws: int, thin: int, rng: np.random.Generator
+) -> GibbsDraws:
+    """Alternate between the cells' types and the prevalences, from `start` of shape `(n_chains, n_types)`."""
+    n_chains, n_types = start.shape
+    likelihood_by_type = np.ascontiguousarray(likelihood.T)
+    shape = (n_chains, n_draws, n_types)
+    draws = GibbsDraws(prevalence=np.empty(shape), cells=np.empty(shape))
+    prevalence = start
     for sweep in range(n_draws * thin):
-        left = rng.random((n_chains, len(likelihood))) * (state @ columns)
-        beyond = np.zeros((n_chains, n_types + 1))
-        beyond[:, 0] = len(likelihood)
-        for label in range(n_types - 1):
-            left -= state[:, label, None] * columns[label]
-            beyond[:, label + 1] = np.count_nonzero(left > 0, axis=1)
-        drawn = -np.diff(beyond)
-        state = dirichlet(alpha + drawn, rng)
-        prevalence[:, sweep // thin], cells[:, sweep // thin] = state, drawn
-    return prevalence, cells
+        cells = _draw_type_counts(likelihood_by_type, prevalence, rng)
+        prevalence = dirichlet(alpha + cells, rng)
+        draws.prevalence[:, sweep // thin] = prevalence
+        draws.cells[:, sweep // thin] = cells
+    return draws
+
+
+def _draw_type_counts(likelihood_by_type: np.ndarray, prevalence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw every cell's type in each chain by inverting its distribution function, and count the types."""
+    n_chains, n_types = prevalence.shape
+    n_cells = likelihood_by_type.shape[1]
+    remaining_mass = rng.random((n_chains, n_cells)) * (prevalence @ likelihood_by_type)
+    n_unassigned = np.zeros((n_chains, n_types + 1))  # before each type takes its cells, and at the end
+    n_unassigned[:, 0] = n_cells
+    for label in range(n_types - 1):
+        remaining_mass -= prevalence[:, label, None] * likelihood_by_type[label]
+        n_unassigned[:, label + 1] = np.count_nonzero(remaining_mass > 0, axis=1)
+    return -np.diff(n_unassigned)
 
 
 def dirichlet(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw one point on the simplex for each row of `concentration`."""
     gammas = rng.standard_gamma(concentration) + TINY
-    return gammas / gammas.sum(-1, keepdims=True)
+    return gammas / gammas.sum(axis=-1, keepdims=True)

@@ -11,7 +11,8 @@ from ._mixture import dirichlet, gibbs_sweeps, mixture_em
 
 def _likelihood(probabilities: ArrayLike, reference: ArrayLike) -> np.ndarray:
     """Divide the classifier's prior out of its probabilities."""
-    probabilities, reference = non_negative("probabilities", probabilities), non_negative("reference", reference)
+    probabilities = non_negative("probabilities", probabilities)
+    reference = non_negative("reference", reference)
     if probabilities.ndim != 2 or reference.shape != probabilities.shape[1:]:
         raise ValueError(
             "`probabilities` must be (n_cells, n_types) and `reference` (n_types,), "
@@ -48,14 +49,21 @@ def em(
     Returns
     -------
     The prevalences, `(n_types,)`, or `(n_draws, n_types)` with `weights`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> probabilities = [[0.8, 0.2]] * 620 + [[0.2, 0.8]] * 380
+    >>> cpv.core.em(probabilities, reference=[0.5, 0.5]).round(3)
+    array([0.7, 0.3])
     """
     likelihood = _likelihood(probabilities, reference)
     alpha = concentration("alpha", alpha, likelihood.shape[1:])
     if (alpha < 1).any():
         raise ValueError("With `alpha` under 1 the posterior has no maximum for EM to find. Use 'gibbs'.")
-    times = np.ones((1, len(likelihood))) if weights is None else weights
-    found = mixture_em(likelihood, times, alpha=alpha, start=start, max_iter=max_iter, tolerance=tolerance)
-    return found[0] if weights is None else found
+    cell_weights = np.ones((1, len(likelihood))) if weights is None else weights
+    prevalence = mixture_em(likelihood, cell_weights, alpha=alpha, start=start, max_iter=max_iter, tolerance=tolerance)
+    return prevalence[0] if weights is None else prevalence
 
 
 def gibbs(
@@ -71,16 +79,31 @@ def gibbs(
     """Sample the posterior whose maximum :func:`em` finds, for one sample.
 
     It takes the probabilities to be exact, so its intervals leave out the classifier's own error.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> probabilities = [[0.8, 0.2]] * 620 + [[0.2, 0.8]] * 380
+    >>> cpv.core.gibbs(probabilities, reference=[0.5, 0.5]).mean.round(1)
+    array([[0.7, 0.3]])
     """
-    spacing, generator = check_sampling(n_chains, n_draws), np.random.default_rng(rng)
+    spacing = check_sampling(n_chains, n_draws)
+    generator = np.random.default_rng(rng)
     likelihood = _likelihood(probabilities, reference)
     alpha = concentration("alpha", alpha, likelihood.shape[1:])
-    state = dirichlet(np.tile(alpha + 0.1 * len(likelihood) * em(probabilities, reference), (n_chains, 1)), generator)
+    # The chains start around the maximum, as widely as a tenth of the cells would leave them.
+    start_concentration = alpha + 0.1 * len(likelihood) * em(probabilities, reference)
+    state = dirichlet(np.tile(start_concentration, (n_chains, 1)), generator)
 
     def run(_: np.ndarray, effort: int) -> dict[str, np.ndarray]:
-        draws, cells = gibbs_sweeps(likelihood, alpha, state, n_warmup + n_draws, effort, generator)
-        state[:] = draws[:, -1]
-        kept = {"draws": draws[None, :, n_warmup:], "cell_draws": rates(cells[None, :, n_warmup::spacing])}
-        return kept | convergence(kept["draws"]) | {"divergences": np.zeros(1, int)}
+        sweeps = gibbs_sweeps(likelihood, alpha, state, n_warmup + n_draws, thin=effort, rng=generator)
+        state[:] = sweeps.prevalence[:, -1]
+        draws = sweeps.prevalence[None, :, n_warmup:]
+        return {
+            "draws": draws,
+            "cell_draws": rates(sweeps.cells[None, :, n_warmup::spacing]),
+            "divergences": np.zeros(1, int),
+            **convergence(draws),
+        }
 
-    return until_converged(run, 1)
+    return until_converged(run, n_samples=1)

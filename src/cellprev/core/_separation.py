@@ -23,9 +23,19 @@ class Separation(NamedTuple):
 
 
 def separation(confusion: ArrayLike) -> Separation:
-    """Describe a confusion matrix of counts or rates, `(n_types, n_outputs)`."""
+    """Describe a confusion matrix of counts or rates, `(n_types, n_outputs)`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> found = cpv.core.separation([[90, 5, 5], [5, 50, 45], [5, 45, 50]])
+    >>> round(found.condition)
+    20
+    >>> found.pairwise[1]
+    array([0.85, 0.  , 0.05])
+    """
     matrix = rates(non_negative("confusion", confusion))
-    pairwise = np.stack([np.abs(matrix - row).sum(1) / 2 for row in matrix])
+    pairwise = np.stack([np.abs(matrix - row).sum(axis=1) / 2 for row in matrix])
     return Separation(singular_values(matrix), float(condition_number(matrix)), pairwise)
 
 
@@ -61,33 +71,60 @@ def plan_merge(
     -------
     Each type's group, named by one of its members.
     """
-    groups, rare = np.arange(len(confusion)), rare_types(sizes)
+    groups = np.arange(len(confusion))
+    is_rare = rare_types(sizes)
 
-    def trouble(candidate: np.ndarray) -> int:
+    def n_weak_directions(candidate: np.ndarray) -> int:
         values = singular_values(merged(confusion, candidate, square=square))
         return int((values * max_condition <= values[0]).sum())
 
-    while weak := trouble(groups):
-        ids, member = np.unique(groups), membership(groups)
-        matrix = rates(merged(confusion, groups, square=square))
-        blame = np.linalg.norm(np.linalg.svd(matrix)[0][:, -weak:], axis=1).round(9)
-        small, size = member.T @ ~rare == 0, member.T @ sizes
-        allowed = (sides[ids] == sides[ids, None]) & ~np.eye(len(ids), dtype=bool)
-        suspects = np.flatnonzero(allowed.any(1) & (blame > 0.05 * blame.max()))
-        if not len(suspects):
-            raise SingularMatrixError("The confusion matrix stays badly conditioned after every merge that is allowed.")
-        culprit = max(suspects, key=lambda i: (small[i] and blame[i] > blame.max() / 2, blame[i], -size[i]))
-        partners = np.flatnonzero(allowed[culprit])
-        if small[culprit] and small[partners].any():  # into "Other", or with the rarest type to found it
-            partner = min(partners[small[partners]], key=lambda i: (member[:, i].sum() == 1, size[i]))
-        else:
-            partner = min(partners, key=lambda i: (np.abs(matrix[i] - matrix[culprit]).sum().round(9), size[i]))
-        groups[groups == ids[culprit]] = ids[partner]
+    while n_weak := n_weak_directions(groups):
+        ids = np.unique(groups)
+        members = membership(groups)
+        source, destination = _next_merge(
+            rates(merged(confusion, groups, square=square)),
+            n_weak,
+            sizes=members.T @ sizes,
+            sides=sides[ids],
+            n_members=members.sum(axis=0),
+            all_rare=members.T @ ~is_rare == 0,
+        )
+        groups[groups == ids[source]] = ids[destination]
 
     for label in np.argsort(-sizes, kind="stable"):
-        others = np.flatnonzero((groups == groups[label]) & (np.arange(len(groups)) != label))
-        if len(others):
-            apart = groups.copy()
-            apart[others], apart[label] = others[0], label
-            groups = groups if trouble(apart) else apart
+        companions = np.setdiff1d(np.flatnonzero(groups == groups[label]), label)
+        if not len(companions):
+            continue
+        split = groups.copy()
+        split[companions] = companions[0]
+        split[label] = label
+        if not n_weak_directions(split):
+            groups = split
     return groups
+
+
+def _next_merge(
+    matrix: np.ndarray,
+    n_weak: int,
+    *,
+    sizes: np.ndarray,
+    sides: np.ndarray,
+    n_members: np.ndarray,
+    all_rare: np.ndarray,
+) -> tuple[np.intp, np.intp]:
+    """Return the group that loads most on the weakest singular vectors of `matrix`, and the group for it to join."""
+    weak_vectors = np.linalg.svd(matrix).U[:, -n_weak:]
+    loading = np.linalg.norm(weak_vectors, axis=1).round(9)  # rounded, so that ties go to the next criterion
+    allowed = (sides == sides[:, None]) & ~np.eye(len(matrix), dtype=bool)
+    candidates = np.flatnonzero(allowed.any(axis=1) & (loading > 0.05 * loading.max()))
+    if not len(candidates):
+        raise SingularMatrixError("The confusion matrix stays badly conditioned after every merge that is allowed.")
+    goes_first = all_rare & (loading > loading.max() / 2)
+    source = max(candidates, key=lambda group: (goes_first[group], loading[group], -sizes[group]))
+
+    partners = np.flatnonzero(allowed[source])
+    rare_partners = partners[all_rare[partners]]
+    if all_rare[source] and len(rare_partners):  # into "Other", or with the rarest type to found it
+        return source, min(rare_partners, key=lambda group: (n_members[group] == 1, sizes[group]))
+    distance = np.abs(matrix - matrix[source]).sum(axis=1).round(9)
+    return source, min(partners, key=lambda group: (distance[group], sizes[group]))
