@@ -11,6 +11,9 @@ from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 
 import cellprev as cpv
+from cellprev.pl import _style
+
+FIGURES = [name for name in cpv.pl.__all__ if not hasattr(_style, name)]
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +28,7 @@ def result():
     return adata
 
 
-@pytest.mark.parametrize("name", cpv.pl.__all__)
+@pytest.mark.parametrize("name", FIGURES)
 def test_every_figure_draws_on_new_or_given_axes(result, name):
     before, draw = dict(mpl.rcParams), getattr(cpv.pl, name)
     axes = np.ravel(draw(result))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tarfile
+from collections.abc import Container
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +18,14 @@ Folder = str | os.PathLike[str] | None
 
 
 def manifest() -> dict[str, dict[str, Any]]:
-    """Return each public data set's source, citation, terms, files, checksums, units and samples."""
+    """Return each public data set's source, citation, terms, files, checksums, units and samples.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> cpv.datasets.manifest()["vangalen2019"]["source"]
+    'GEO, GSE116256'
+    """
     return yaml.safe_load(resources.files(__package__).joinpath("data_manifest.yaml").read_text("utf-8"))
 
 
@@ -34,12 +42,24 @@ def _intact(path: Path, checksum: str | None) -> bool:
         algorithm, digest = checksum.split(":")
         return pooch.file_hash(str(path), algorithm) == digest
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             while file.read(2**24):
                 pass
     except (OSError, EOFError, zlib.error):
         return False
     return True
+
+
+def _extract(path: Path, wanted: Container[str]) -> None:
+    """Put an archive's wanted files beside it, whatever folders it names for them."""
+    with tarfile.open(path) as archive:
+        for member in archive:
+            name = Path(member.name).name
+            if name not in wanted or not member.isfile():
+                continue
+            if content := archive.extractfile(member):
+                with replacing(path.parent / name) as draft, draft.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
 
 
 def _download(name: str, address: str, wanted: dict[str, str | None], cache: Path) -> None:
@@ -52,13 +72,7 @@ def _download(name: str, address: str, wanted: dict[str, str | None], cache: Pat
         try:
             pooch.HTTPDownloader(progressbar=True, timeout=60)(address, str(path), None)
             if path.suffix == ".tar":
-                with tarfile.open(path) as archive:
-                    for member in archive:
-                        if Path(member.name).name in wanted and (
-                            content := member.isfile() and archive.extractfile(member)
-                        ):
-                            with replacing(Path(scratch, Path(member.name).name)) as draft, draft.open("wb") as copy:
-                                shutil.copyfileobj(content, copy)
+                _extract(path, wanted)
         except (OSError, tarfile.TarError) as error:
             raise ValueError(f"The download of {name} failed: {error}. {by_hand}") from error
         files = list(wanted) if path.suffix == ".tar" else [name]
@@ -78,9 +92,8 @@ def fetch(name: str, folder: Folder) -> Path:
             f"{name} must be downloaded by hand. Get {examples(entry['files'])} from {entry['source']}, and pass their "
             "folder as `folder`."
         )
-    place = (
-        Path(os.environ.get("CELLPREV_CACHE") or pooch.os_cache("cellprev"), name) if folder is None else Path(folder)
-    )
+    cache = Path(os.environ.get("CELLPREV_CACHE") or pooch.os_cache("cellprev"), name)
+    place = cache if folder is None else Path(folder)
     wanted = {file: checksum for file, checksum in entry["files"].items() if not _intact(place / file, checksum)}
     if folder is not None and wanted:
         missing = [file for file in wanted if not (place / file).is_file()]

@@ -28,6 +28,16 @@ def read_3ca(folder: str | os.PathLike[str]) -> AnnData:
     -------
     The values as they are in the file, and the columns of `Cells.csv` in `obs`. `sample` is text, and an empty
     `cell_type` is missing.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[6, 4]], n_genes=20)
+    >>> with TemporaryDirectory() as folder:
+    ...     cpv.datasets.write_3ca(adata, folder)
+    ...     cpv.datasets.read_3ca(folder).shape
+    (10, 20)
     """
     folder = Path(folder)
     matrices = sorted([*folder.glob("*.mtx"), *folder.glob("*.mtx.gz")])
@@ -38,9 +48,8 @@ def read_3ca(folder: str | os.PathLike[str]) -> AnnData:
     cells = cells.mask(cells == "NA")  # as R writes a missing value
     for name, values in cells.items():
         cells[name] = values.astype("category") if name in {"sample", "cell_type"} else obs.typed(values)
-    genes = [
-        gene for line in (folder / "Genes.txt").read_text("utf-8-sig").splitlines() if (gene := line.strip(' \t"'))
-    ]
+    lines = (line.strip(' \t"') for line in (folder / "Genes.txt").read_text("utf-8-sig").splitlines())
+    genes = [line for line in lines if line]
     try:
         matrix = sparse.csr_matrix(io.mmread(matrices[0], spmatrix=False).T, dtype=np.float32)
     except (ValueError, EOFError, OSError) as error:
@@ -54,7 +63,19 @@ def read_3ca(folder: str | os.PathLike[str]) -> AnnData:
 
 
 def write_3ca(adata: AnnData, folder: str | os.PathLike[str]) -> None:
-    """Write `X`, the genes and `obs` into an existing folder, in the layout that :func:`read_3ca` reads."""
+    """Write `X`, the genes and `obs` into an existing folder, in the layout that :func:`read_3ca` reads.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[6, 4]], n_genes=20)
+    >>> with TemporaryDirectory() as folder:
+    ...     cpv.datasets.write_3ca(adata, folder)
+    ...     sorted(path.name for path in Path(folder).iterdir())
+    ['Cells.csv', 'Exp_data.mtx', 'Genes.txt']
+    """
     with ExitStack() as stack:
         matrix, genes, cells = (stack.enter_context(replacing(Path(folder, name))) for name in FILES_3CA)
         io.mmwrite(matrix, sparse.coo_array(adata.X.T))
@@ -63,23 +84,38 @@ def write_3ca(adata: AnnData, folder: str | os.PathLike[str]) -> None:
 
 
 def read_sample_sheet(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a CSV or TSV with the columns `sample` and `path`, indexed by sample. Paths are relative to the sheet."""
+    """Read a CSV or TSV with the columns `sample` and `path`, indexed by sample. Paths are relative to the sheet.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import cellprev as cpv
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "samples.csv")
+    ...     _ = path.write_text("sample,path,arm\\nP1,P1.h5ad,control\\nP2,P2.h5ad,treated")
+    ...     cpv.datasets.read_sample_sheet(path)["arm"].to_dict()
+    {'P1': 'control', 'P2': 'treated'}
+    """
     sheet = read_table(path, ["sample", "path"]).drop_duplicates()
     gaps = sheet[sheet[["sample", "path"]].isna().any(axis=1)]
     if sheet.empty or len(gaps):
         row = f", unlike the row with {examples(gaps.iloc[0].dropna())}" if len(gaps) else ""
         raise ValueError(f"{os.fspath(path)!r} needs rows that each have a sample and a path{row}.")
     for name in "sample", "path":
-        if len(repeated := sheet[name][sheet[name].duplicated()]):
+        repeated = sheet[name][sheet[name].duplicated()]
+        if len(repeated):
             raise ValueError(f"{os.fspath(path)!r} has the {name} {examples(repeated)} in more than one row.")
-    return sheet.assign(path=[str(Path(path).parent / own) for own in sheet["path"]]).set_index("sample")
+    paths = [str(Path(path).parent / relative) for relative in sheet["path"]]
+    return sheet.assign(path=paths).set_index("sample")
 
 
 def _counts(path: Path, separator: str) -> AnnData:
     """Read a table of genes by cells."""
     table = pd.read_csv(path, sep=separator, index_col=0, na_filter=False).drop(NOT_GENES, errors="ignore")
-    frames = (pd.DataFrame(index=names.rename(None)) for names in (table.columns, table.index))
-    return AnnData(sparse.csr_matrix(table.to_numpy(np.float32).T), *frames)
+    cells = pd.DataFrame(index=table.columns.rename(None))
+    genes = pd.DataFrame(index=table.index.rename(None))
+    return AnnData(sparse.csr_matrix(table.to_numpy(np.float32).T), obs=cells, var=genes)
 
 
 def vangalen2019(folder: Folder = None) -> AnnData:
@@ -95,9 +131,20 @@ def vangalen2019(folder: Folder = None) -> AnnData:
     -------
     UMI counts, with `sample`, `donor`, `condition`, `cell_type` and `malignant` in `obs`. The labels are the output of
     the authors' own classifier, and types that end in "-like" are malignant.
+
+    Examples
+    --------
+    `cpv.datasets.vangalen2019()` loads the cells. The manifest says what it will fetch:
+
+    >>> import cellprev as cpv
+    >>> entry = cpv.datasets.manifest()["vangalen2019"]
+    >>> list(entry["downloads"]), len(entry["samples"])
+    (['GSE116256_RAW.tar'], 18)
     """
-    place, entry, parts = fetch("vangalen2019", folder), manifest()["vangalen2019"], []
+    place = fetch("vangalen2019", folder)
+    entry = manifest()["vangalen2019"]
     files = {name.split("_", 1)[1]: place / name for name in entry["files"]}
+    parts = []
     for sample in progress(entry["samples"], "Reading"):
         part = _counts(files[f"{sample}.dem.txt.gz"], "\t")
         labels = pd.read_csv(files[f"{sample}.anno.txt.gz"], sep="\t", index_col=0).loc[part.obs_names]
@@ -129,20 +176,28 @@ def darmanis2017(folder: Folder = None, *, source: str = "3ca") -> AnnData:
     Returns
     -------
     Expression, with each cell's patient as `sample` and the authors' `cell_type` in `obs`.
+
+    Examples
+    --------
+    `cpv.datasets.darmanis2017(folder)` loads the cells. The manifest says which files the folder needs:
+
+    >>> import cellprev as cpv
+    >>> list(cpv.datasets.manifest()["darmanis2017_3ca"]["files"])
+    ['Cells.csv', 'Genes.txt', 'Meta-data.csv', 'normalized_Exp_data_TPM.mtx']
     """
     choice("source", source, ("3ca", "geo"))
     place = fetch(f"darmanis2017_{source}", folder)
     if source == "3ca":
         return read_3ca(place)
-    facts = {}
+    characteristics = {}
     with gzip.open(place / "GSE84465_series_matrix.txt.gz", "rt", encoding="utf-8") as file:
         for line in file:
             if line.startswith("!Sample_characteristics_ch1"):
                 pairs = [field.strip('"\n').partition(": ") for field in line.split("\t")[1:]]
-                facts[pairs[0][0]] = [value for _, _, value in pairs]
+                characteristics[pairs[0][0]] = [value for _, _, value in pairs]
     adata = _counts(place / "GSE84465_GBM_All_data.csv.gz", " ")
     try:
-        cells = pd.DataFrame(facts)
+        cells = pd.DataFrame(characteristics)
         cells = cells.set_index(cells["plate id"] + "." + cells["well"]).loc[adata.obs_names]
         adata.obs = cells[["patient id", "cell type"]].set_axis(["sample", "cell_type"], axis=1).astype("category")
     except KeyError as error:

@@ -23,6 +23,7 @@ GLIOBLASTOMA = pd.DataFrame(
     columns=["Astrocyte", "Myeloid", "Malignant", "Neuron", "OPC", "Oligodendrocyte", "Vascular"],
 )
 N_STATES = 8  # axes along which cells of one type differ
+BLOCK_ENTRIES = 2**22  # of the dense matrix that is simulated at a time
 
 
 def simulate_cohort(
@@ -51,29 +52,46 @@ def simulate_cohort(
     Returns
     -------
     Counts, with `sample`, `donor` and `cell_type` in `obs`, and `uns["simulated"]` set.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 40], [30, 70]], n_genes=200)
+    >>> adata.shape
+    (200, 200)
+    >>> adata.obs["cell_type"].value_counts().to_dict()
+    {'type 1': 110, 'type 0': 90}
     """
-    table, generator = pd.DataFrame(counts), np.random.default_rng(rng)
+    generator = np.random.default_rng(rng)
+    table = pd.DataFrame(counts)
     if not isinstance(counts, pd.DataFrame):
         table = table.rename(index="sample {}".format, columns="type {}".format)
-    sizes, n_types = non_negative("counts", table).astype(int), table.shape[1]
+    sizes = non_negative("counts", table).astype(int)
+    n_samples, n_types = sizes.shape
+
     baseline = generator.normal(0, 1.2, n_genes)
-    markers = separation * (generator.random((n_types, n_genes)) < 0.05) * generator.gamma(4, 0.25, (n_types, n_genes))
+    is_marker = generator.random((n_types, n_genes)) < 0.05
+    markers = separation * is_marker * generator.gamma(4, 0.25, (n_types, n_genes))
     states = generator.normal(0, 0.1, (N_STATES, n_genes))
-    blocks, labels = [], [np.repeat(np.arange(n_types), row) for row in sizes]
-    for own in labels:
+    labels = [np.repeat(np.arange(n_types), row) for row in sizes]
+    blocks = []
+    for donor_labels in labels:
         drift = generator.normal(0, donor_effect / n_types**0.5, (n_types, n_types)) @ markers
         means = baseline + markers + drift + generator.normal(0, donor_effect, n_genes)
-        for part in np.array_split(own, len(own) * n_genes // 2**22 + 1):
+        n_blocks = len(donor_labels) * n_genes // BLOCK_ENTRIES + 1
+        for block_labels in np.array_split(donor_labels, n_blocks):
+            n_cells = len(block_labels)
             # Each cell is also somewhat like the other types.
-            blur = generator.normal(0, 0.35 / n_types**0.5, (len(part), n_types)) @ markers
-            shares = softmax(means[part] + blur + generator.normal(size=(len(part), N_STATES)) @ states, axis=1)
-            totals = depth * generator.lognormal(0, 0.3, (len(part), 1))
-            blocks.append(sparse.csr_matrix(generator.poisson(shares * totals), dtype=np.float32))
-    samples = pd.Categorical.from_codes(np.repeat(np.arange(len(table)), sizes.sum(1)), table.index.astype(str))
+            admixture = generator.normal(0, 0.35 / n_types**0.5, (n_cells, n_types)) @ markers
+            state = generator.normal(size=(n_cells, N_STATES)) @ states
+            shares = softmax(means[block_labels] + admixture + state, axis=1)
+            library_sizes = depth * generator.lognormal(0, 0.3, (n_cells, 1))
+            blocks.append(sparse.csr_matrix(generator.poisson(shares * library_sizes), dtype=np.float32))
+
+    samples = pd.Categorical.from_codes(np.repeat(np.arange(n_samples), sizes.sum(axis=1)), table.index.astype(str))
     types = pd.Categorical.from_codes(np.concatenate(labels), table.columns.astype(str))
-    cells = pd.DataFrame(
-        {"sample": samples, "donor": samples, "cell_type": types}, [f"cell{i}" for i in range(len(types))]
-    )
+    barcodes = [f"cell{i}" for i in range(len(types))]
+    cells = pd.DataFrame({"sample": samples, "donor": samples, "cell_type": types}, index=barcodes)
     genes = pd.DataFrame(index=[f"GENE{i}" for i in range(n_genes)])
     return AnnData(sparse.vstack(blocks, format="csr"), obs=cells, var=genes, uns={"simulated": True})
 
@@ -82,6 +100,13 @@ def simulated_glioblastoma(*, rng: Seed = 0) -> AnnData:
     """Simulate a cohort with the numbers of cells of the paper's four glioblastomas. The expression is not real.
 
     `obs["true_type"]` has every cell's type. In `obs["cell_type"]`, the patient BT_S6 has none.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulated_glioblastoma()
+    >>> adata.n_obs, int(adata.obs["cell_type"].isna().sum())
+    (3584, 388)
     """
     adata = simulate_cohort(GLIOBLASTOMA, separation=1.5, donor_effect=0.4, rng=rng)
     adata.obs["true_type"] = adata.obs["cell_type"]
@@ -115,13 +140,23 @@ def simulate_black_box(
     Returns
     -------
     `confusion`, `(n_repeats, n_types, n_outputs)`, and `counts`, `(n_repeats, n_outputs)`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> confusion, counts = cpv.datasets.simulate_black_box(
+    ...     [[0.8, 0.2], [0.2, 0.8]], reference=[0.5, 0.5], prevalence=[0.7, 0.3], n_labelled=9000, n_unlabelled=9000
+    ... )
+    >>> cpv.core.estimate(confusion[0], counts).prevalence.round(1)
+    array([[0.7, 0.3]])
     """
-    generator, matrix = np.random.default_rng(rng), non_negative("rates", rates)
-    confusion = generator.multinomial(
-        generator.multinomial(n_labelled, non_negative("reference", reference), n_repeats), matrix
-    )
-    outputs = non_negative("prevalence", prevalence) @ (matrix if query_rates is None else np.asarray(query_rates))
-    return BlackBoxData(confusion, generator.multinomial(n_unlabelled, outputs, n_repeats))
+    generator = np.random.default_rng(rng)
+    matrix = non_negative("rates", rates)
+    query_matrix = matrix if query_rates is None else np.asarray(query_rates)
+    labelled_per_type = generator.multinomial(n_labelled, non_negative("reference", reference), n_repeats)
+    confusion = generator.multinomial(labelled_per_type, matrix)
+    frequencies = non_negative("prevalence", prevalence) @ query_matrix
+    return BlackBoxData(confusion, counts=generator.multinomial(n_unlabelled, frequencies, n_repeats))
 
 
 def simulate_student_mixture(
@@ -130,6 +165,13 @@ def simulate_student_mixture(
     """Return values and labels from the paper's two Student distributions. `prevalence` is that of label 0.
 
     They have a scale of 0.5, centres at 0 and 1, and 3 and 4 degrees of freedom.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> values, labels = cpv.datasets.simulate_student_mixture(10_000, prevalence=0.2)
+    >>> print(values.shape, (labels == 0).mean().round(1))
+    (10000,) 0.2
     """
     generator = np.random.default_rng(rng)
     labels = (generator.random(shape) >= prevalence).astype(int)

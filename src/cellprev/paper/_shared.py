@@ -13,11 +13,12 @@ TITLES = {"bayes": "Posterior", "cc": "CC", "bbs": "BBS", "uir": "UIR", "rir": "
 def grid(rows: int, columns: int, title: str, **options: Any) -> tuple[Figure, np.ndarray]:
     """Return a figure with a title, and its axes of shape `(rows, columns)`."""
     axes = panels(None, rows * columns, columns, (2.4, 1.9), (0.5, 0.7), **options).reshape(rows, columns)
-    axes[0, 0].figure.suptitle(title, size=FONT + 1)
+    figure = axes[0, 0].figure
+    figure.suptitle(title, size=FONT + 1)
     for ax in axes.flat:
         for text in ax.xaxis.label, ax.yaxis.label:
             text.set_size(FONT)
-    return axes[0, 0].figure, axes
+    return figure, axes
 
 
 def diagonal_rates(n_types: int, n_outputs: int, quality: float) -> np.ndarray:

@@ -24,30 +24,35 @@ METHODS = ["bayes", "bbs", "rir", "uir", "cc"]
 
 
 def _errors(settings: dict[str, Any], n_repeats: int, rng: np.random.Generator) -> pd.DataFrame:
-    n_types, first = settings["n_types"], settings["prevalence"]
-    shape, truth = (
-        (n_types, settings.get("n_outputs", n_types)),
-        np.r_[first, [(1 - first) / (n_types - 1)] * (n_types - 1)],
-    )
+    n_types = settings["n_types"]
+    n_outputs = settings.get("n_outputs", n_types)
+    truth = np.full(n_types, (1 - settings["prevalence"]) / (n_types - 1))
+    truth[0] = settings["prevalence"]
     data = simulate_black_box(
-        diagonal_rates(*shape, settings["quality"]),
+        diagonal_rates(n_types, n_outputs, settings["quality"]),
         reference=np.full(n_types, 1 / n_types),
         prevalence=truth,
         n_labelled=settings["n_labelled"],
         n_unlabelled=settings["n_unlabelled"],
-        query_rates=diagonal_rates(*shape, settings.get("query_quality", settings["quality"])),
+        query_rates=diagonal_rates(n_types, n_outputs, settings.get("query_quality", settings["quality"])),
         n_repeats=n_repeats,
         rng=rng,
     )
-    posterior, tables = core.posterior(*data, rng=rng), []
-    for method in METHODS[: None if shape[0] == shape[1] else -1]:
-        found, r_hat = posterior.mean, posterior.r_hat.max(1)
-        if method != "bayes":
-            solved = [
-                core.estimate(*one, method=method, allow_singular=True).prevalence[0] for one in zip(*data, strict=True)
-            ]
-            found, r_hat = np.array(solved), np.full(n_repeats, np.nan)
-        errors = {"mae": np.abs(found - truth).mean(1), "rmse": np.sqrt(((found - truth) ** 2).mean(1))}
+    tables = []
+    for method in METHODS:
+        if method == "cc" and n_outputs != n_types:
+            continue
+        if method == "bayes":
+            posterior = core.posterior(data.confusion, data.counts, rng=rng)
+            estimates = posterior.mean
+            r_hat = posterior.r_hat.max(axis=1)
+        else:
+            repeats = zip(data.confusion, data.counts, strict=True)
+            fits = [core.estimate(*repeat, method=method, allow_singular=True) for repeat in repeats]
+            estimates = np.concatenate([fit.prevalence for fit in fits])
+            r_hat = np.full(n_repeats, np.nan)
+        residuals = estimates - truth
+        errors = {"mae": np.abs(residuals).mean(axis=1), "rmse": np.sqrt((residuals**2).mean(axis=1))}
         tables.append(pd.DataFrame({"method": method, "repeat": np.arange(n_repeats), **errors, "r_hat": r_hat}))
     return pd.concat(tables)
 
@@ -64,16 +69,17 @@ def run(
 
 def figures(table: pd.DataFrame) -> dict[str, Figure]:
     """Draw the six sweeps, once for each measure of error."""
-    found = {}
+    by_name = {}
     for measure in "mae", "rmse":
         figure, axes = grid(2, 3, "")
         entries = {}
         for ax, (sweep, title) in zip(axes.flat, SWEEPS.items(), strict=True):
             for method, rows in table[table["sweep"] == sweep].groupby("method"):
-                low, middle, high = rows.groupby("value")[measure].quantile([0.25, 0.5, 0.75]).unstack().items()
+                errors = rows.groupby("value")[measure]
+                lower, median, upper = (errors.quantile(q) for q in (0.25, 0.5, 0.75))
                 style = method_style(METHODS.index(method))
-                (entries[TITLES[method]],) = ax.plot(middle[1], markersize=3, linewidth=1, **style)
-                ax.fill_between(low[1].index, low[1], high[1], color=style["color"], alpha=0.12, linewidth=0)
+                (entries[TITLES[method]],) = ax.plot(median, markersize=3, linewidth=1, **style)
+                ax.fill_between(median.index, lower, upper, color=style["color"], alpha=0.12, linewidth=0)
             ax.set(
                 xlabel=title,
                 ylabel=measure.upper(),
@@ -82,5 +88,5 @@ def figures(table: pd.DataFrame) -> dict[str, Figure]:
             )
         legend(axes[0, 0], entries, on_figure=True)
         figure.supxlabel(f"Simulated. Median and quartiles of {table['repeat'].nunique()} repeats", size=FONT)
-        found[measure] = figure
-    return found
+        by_name[measure] = figure
+    return by_name

@@ -45,7 +45,7 @@ def run(adata: AnnData, *, roles: Mapping[str, str], seed: int) -> pd.DataFrame:
 
 def figures(adata: AnnData, *, title: str) -> dict[str, Figure]:
     """Draw the result that `run` stored. `title` says what the data are."""
-    found = {
+    axes = {
         "estimates": pl.prevalence(adata)[0],
         "estimates_merged": pl.prevalence(adata, merged=True)[0],
         "posterior": pl.posterior(adata, method="bayes"),
@@ -53,6 +53,6 @@ def figures(adata: AnnData, *, title: str) -> dict[str, Figure]:
         "pca_1_2": pl.pca(adata)[0],
         "pca_3_4": pl.pca(adata, components=(3, 4))[0],
     }
-    for ax in found.values():
+    for ax in axes.values():
         ax.figure.text(0.5, 0, title, ha="center", va="top", size=FONT, style="italic")
-    return {name: ax.figure for name, ax in found.items()}
+    return {name: ax.figure for name, ax in axes.items()}

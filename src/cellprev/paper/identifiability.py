@@ -16,31 +16,36 @@ METHODS = ["bayes", "rir", "uir", "bbs"]
 
 def run(*, size: int, n_repeats: int, n_draws: int, seed: int) -> pd.DataFrame:
     """Return `n_draws` draws of each method for each simulated data set of `size` labelled and unlabelled cells."""
-    rng, sizes = np.random.default_rng([seed, size]), {"n_labelled": size, "n_unlabelled": size}
+    rng = np.random.default_rng([seed, size])
     data = simulate_black_box(
-        RATES, reference=np.full(3, 1 / 3), prevalence=PREVALENCE, **sizes, n_repeats=n_repeats, rng=rng
+        RATES,
+        reference=np.full(3, 1 / 3),
+        prevalence=PREVALENCE,
+        n_labelled=size,
+        n_unlabelled=size,
+        n_repeats=n_repeats,
+        rng=rng,
     )
-    posterior, tables = core.posterior(*data, rng=rng), []
-    for repeat, (confusion, counts) in enumerate(zip(*data, strict=True)):
+    posterior = core.posterior(data.confusion, data.counts, rng=rng)
+    tables = []
+    for repeat, (confusion, counts) in enumerate(zip(data.confusion, data.counts, strict=True)):
         for method in METHODS:
             if method == "bayes":
-                draws, r_hat = (
-                    rng.choice(posterior.draws[repeat].reshape(-1, 3), n_draws, replace=False),
-                    posterior.r_hat[repeat].max(),
-                )
+                draws = rng.choice(posterior.draws[repeat].reshape(-1, 3), n_draws, replace=False)
+                r_hat = posterior.r_hat[repeat].max()
             else:
-                draws, r_hat = core.bootstrap(confusion, counts, method=method, n_draws=n_draws, rng=rng)[0], np.nan
+                draws = core.bootstrap(confusion, counts, method=method, n_draws=n_draws, rng=rng)[0]
+                r_hat = np.nan
             draw, label = np.indices(draws.shape).reshape(2, -1)
-            facts = {"size": size, "repeat": repeat, "method": method, "draw": draw, "class": label + 1}
-            tables.append(
-                pd.DataFrame(facts | {"prevalence": draws.ravel(), "truth": PREVALENCE[label], "r_hat": r_hat})
-            )
+            keys = {"size": size, "repeat": repeat, "method": method, "draw": draw, "class": label + 1}
+            values = {"prevalence": draws.ravel(), "truth": PREVALENCE[label], "r_hat": r_hat}
+            tables.append(pd.DataFrame(keys | values))
     return pd.concat(tables).dropna(subset="prevalence")
 
 
 def figures(table: pd.DataFrame) -> dict[str, Figure]:
     """Draw one figure for each size, with a row for each data set."""
-    found = {}
+    by_name = {}
     for size, rows in table.groupby("size"):
         figure, axes = grid(
             rows["repeat"].nunique(),
@@ -50,17 +55,16 @@ def figures(table: pd.DataFrame) -> dict[str, Figure]:
             sharey=True,
         )
         for (repeat, method), draws in rows.groupby(["repeat", "method"]):
-            ax, wide = (
-                axes[repeat, METHODS.index(method)],
-                draws.pivot(index="class", columns="draw", values="prevalence"),
-            )
+            ax = axes[repeat, METHODS.index(method)]
+            wide = draws.pivot(index="class", columns="draw", values="prevalence")
             ax.plot(wide, color=METHOD_COLOURS[METHODS.index(method)], alpha=0.15, linewidth=0.7)
             ax.plot([1, 2, 3], PREVALENCE, "k.-", linewidth=1)
             ax.axhline(0, color="0.6", linewidth=0.5)
             ax.set(xticks=[1, 2, 3], ylim=(-0.5, 1))
         for ax, method in zip(axes[0], METHODS, strict=True):
-            ax.set_title(TITLES[method] + " (bootstrap)" * (method != "bayes"), size=FONT + 1)
+            title = TITLES[method] if method == "bayes" else f"{TITLES[method]} (bootstrap)"
+            ax.set_title(title, size=FONT + 1)
         figure.supxlabel("Class", size=FONT)
         figure.supylabel("Prevalence", size=FONT)
-        found[f"size_{size}"] = figure
-    return found
+        by_name[f"size_{size}"] = figure
+    return by_name

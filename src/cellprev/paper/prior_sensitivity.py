@@ -16,12 +16,15 @@ TRUTH = 0.7
 
 def run(*, sizes: Sequence[int], alphas: Sequence[float], seed: int) -> pd.DataFrame:
     """Return draws of the first class's prevalence, for one simulated data set of each size under each prior."""
-    rng, rates, truth = np.random.default_rng(seed), diagonal_rates(2, 2, 0.7), [TRUTH, 1 - TRUTH]
+    rng = np.random.default_rng(seed)
+    rates = diagonal_rates(2, 2, 0.7)
+    truth = [TRUTH, 1 - TRUTH]
     data = [
         simulate_black_box(rates, reference=[0.5, 0.5], prevalence=truth, n_labelled=n, n_unlabelled=n, rng=rng)
         for n in sizes
     ]
-    confusions, counts = map(np.concatenate, zip(*data, strict=True))
+    confusions = np.concatenate([data_set.confusion for data_set in data])
+    counts = np.concatenate([data_set.counts for data_set in data])
     tables = []
     for alpha in alphas:
         posterior = core.posterior(confusions, counts, alpha=alpha, beta=alpha, rng=rng)

@@ -1,5 +1,6 @@
 """The cells and how they were classified."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,28 +11,45 @@ from matplotlib.lines import Line2D
 
 from .. import get
 from .._input import obs, outputs
+from .._spelling import option
 from ..core import rates
 from . import _style as style
 from ._style import FONT, Panels
 
-MOST_POINTS = 50_000
+MAX_POINTS = 50_000
+LEGEND_ROWS = 18
+NO_LABEL = "no label"
 
 
 def confusion(adata: AnnData, *, key: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the share of each type's labelled cells that got each output. See :func:`cellprev.get.confusion`."""
+    """Draw the share of each type's labelled cells that got each output. See :func:`cellprev.get.confusion`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 40, 20]] * 4, n_genes=200)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.pl.confusion(adata).get_xlabel()
+    "Classifier's output"
+    """
     counts = get.confusion(adata, key=key)
-    style.limited(max(counts.shape), style.MOST_ROWS, "types", "a coarser `label_key`")
-    shares, side = rates(counts.to_numpy(float)), float(np.clip(3.2 / max(counts.shape), 0.16, 0.5))
+    n_across = max(counts.shape)
+    style.check_size(n_across, style.MAX_ROWS, "types", f"a coarser {option('label_key')}")
+    shares = rates(counts.to_numpy(float))
     rows = [f"{name} ({total:,})" for name, total in counts.sum(axis=1).items()]
-    extra = style.room(rows) + 1.3, style.room(counts.columns) + 0.4
-    ax = style.panels(ax, 1, 1, (side * counts.shape[1], max(1.2, side * len(rows))), extra)[0]
+
+    side = float(np.clip(3.2 / n_across, 0.16, 0.5))
+    size = side * counts.shape[1], max(1.2, side * len(rows))
+    margins = style.text_width(rows) + 1.3, style.text_width(counts.columns) + 0.4
+    (ax,) = style.panels(ax, 1, 1, size, margins)
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    if max(counts.shape) <= 25:
+    if n_across <= 25:
+        font_size = FONT if side > 0.25 else FONT - 3
         for row, column in np.argwhere(shares >= 0.005):
-            share, size = shares[row, column], FONT if side > 0.25 else FONT - 3
-            ax.text(
-                column, row, f"{100 * share:.0f}", ha="center", va="center", size=size, c="w" if share > 0.55 else "k"
-            )
+            share = shares[row, column]
+            colour = "white" if share > 0.55 else "black"
+            ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", size=font_size, color=colour)
+
     style.name_ticks(ax.xaxis, counts.columns, rotation=90)
     style.name_ticks(ax.yaxis, rows)
     ax.spines[:].set_visible(True)
@@ -66,6 +84,14 @@ def pca(
     Returns
     -------
     An array with the Axes of each panel.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 40, 20]] * 4, n_genes=200)
+    >>> cpv.pp.pca(adata)
+    >>> [ax.get_title() for ax in cpv.pl.pca(adata, color=["sample", "cell_type"])]
+    ['sample', 'cell_type']
     """
     if basis not in adata.obsm:
         raise ValueError(f"`obsm` has no {basis!r}. Run `cellprev.pp.pca` first.")
@@ -73,23 +99,33 @@ def pca(
     if len(components) != 2 or not 1 <= min(components) <= max(components) <= points.shape[1]:
         raise ValueError(f"`components` must be two numbers from 1 to {points.shape[1]}, got {components!r}.")
     if color is None:
-        color = [key for key in map(get.settings(adata).get, ("sample_key", "label_key")) if key is not None]
+        settings = get.settings(adata)
+        color = [settings[name] for name in ("sample_key", "label_key") if settings.get(name) is not None]
     columns = {key: obs.labels(adata, key, [], "color") for key in obs.as_list(color)}
-    style.limited(max(len(column.names) for column in columns.values()), style.MOST_PANELS, "colours", "`color`")
-    legends = sum(-(-(len(c.names) + 1) // 18) * (style.room([*c.names, "no label"]) + 0.3) for c in columns.values())
-    axes = style.panels(ax, len(columns), len(columns), (3.3, 3.4), (legends, 0.3))
-    shown = np.random.default_rng(0).permutation(adata.n_obs)[:MOST_POINTS]  # so that no group hides the others
+    n_colours = max(len(column.names) for column in columns.values())
+    style.check_size(n_colours, style.MAX_PANELS, "colours", "`color`")
+
+    legends_width = sum(_legend_width([*column.names, NO_LABEL]) for column in columns.values())
+    axes = style.panels(ax, len(columns), len(columns), (3.3, 3.4), (legends_width, 0.3))
+    shown = np.random.default_rng(0).permutation(adata.n_obs)[:MAX_POINTS]  # so that no group hides the others
+    point_size = float(np.clip(15_000 / len(shown), 1, 12))
     x, y = points[:, np.array(components) - 1].T
-    for one, (key, column) in zip(axes, columns.items(), strict=True):
-        palette = to_rgba_array([*style.colours(adata, key, column.names.tolist()), "0.85"])
-        size = float(np.clip(15_000 / len(shown), 1, 12))
+    for panel, (key, column) in zip(axes, columns.items(), strict=True):
+        names = column.names.tolist()
+        palette = to_rgba_array([*style.colours(adata, key, names), "0.85"])  # the code -1 picks the grey
         order = shown[np.argsort(column.codes[shown] >= 0, kind="stable")]  # unlabelled cells lie beneath
-        one.scatter(x[order], y[order], size, palette[column.codes[order]], linewidths=0, rasterized=True)
-        names = column.names.tolist() + ["no label"] * bool((column.codes < 0).any())
+        panel.scatter(x[order], y[order], point_size, palette[column.codes[order]], linewidths=0, rasterized=True)
+        if (column.codes < 0).any():
+            names.append(NO_LABEL)
         dots = [Line2D([], [], color=colour, marker="o", markersize=5, linestyle="none") for colour in palette]
-        style.legend(one, dict(zip(names, dots, strict=False)), rows=18)
-        one.set_title(style.label(key), size=FONT + 1)
-        one.set_xlabel(f"PC {components[0]}", size=FONT)
-        one.set_ylabel(f"PC {components[1]}", size=FONT)
-        one.set(xticks=[], yticks=[])
+        style.legend(panel, dict(zip(names, dots, strict=False)), rows=LEGEND_ROWS)
+        panel.set_title(style.label(key), size=FONT + 1)
+        panel.set_xlabel(f"PC {components[0]}", size=FONT)
+        panel.set_ylabel(f"PC {components[1]}", size=FONT)
+        panel.set(xticks=[], yticks=[])
     return axes
+
+
+def _legend_width(names: Sequence[str]) -> float:
+    n_columns = math.ceil(len(names) / LEGEND_ROWS)
+    return n_columns * (style.text_width(names) + 0.3)

@@ -1,5 +1,6 @@
 """What the figures share: panels, colours and labels."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,8 +22,10 @@ from .._input import obs
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 
 FONT = 8
-MOST_PANELS, MOST_ROWS = 120, 250
-FLAG, FLAG_COLOUR = " †", "#b2182b"
+MAX_PANELS = 120
+MAX_ROWS = 250
+FLAG = " †"
+FLAG_COLOUR = "#b2182b"
 FLAG_NOTE = "† flagged: see get.diagnostics"
 # Okabe and Ito's colours, which stay distinct with every common colour blindness.
 METHOD_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#666666"]
@@ -38,12 +41,29 @@ def label(name: object, width: int = 200) -> str:
     return textwrap.fill(str(name), width, max_lines=3, placeholder="…").replace("$", r"\$")
 
 
-def room(names: Iterable[object]) -> float:
+def with_flag(text: str, flagged: bool) -> str:
+    """Mark the name of a flagged sample."""
+    return text + FLAG if flagged else text
+
+
+def with_flag_note(caption: str, any_flagged: bool) -> str:
+    """Explain the mark under a caption, if the figure has one."""
+    return f"{caption}\n{FLAG_NOTE}" if any_flagged else caption
+
+
+def text_width(names: Iterable[object]) -> float:
     """Return the inches that the longest name needs."""
-    return 0.068 * min(200, max((len(str(name)) for name in names), default=0)) + 0.25
+    longest = max((len(str(name)) for name in names), default=0)
+    return 0.068 * min(200, longest) + 0.25
 
 
-def limited(count: int, most: int, what: str, option: str) -> None:
+def distinct(names: Iterable[str]) -> list[str]:
+    """Return each name once, in the order of first appearance."""
+    return list(dict.fromkeys(names))
+
+
+def check_size(count: int, most: int, what: str, option: str) -> None:
+    """Refuse to draw more than `most` of `what`, and name the option that chooses fewer."""
     if count > most:
         raise TooLargeError(f"A figure holds at most {most} {what}, not {count:,}. Choose some with {option}.")
 
@@ -54,9 +74,10 @@ def panels(
     """Return `count` axes: the given ones, or a new grid with panels of `size` inches and `extra` for labels."""
     if ax is None:
         columns = min(columns, count)
-        rows = -(-count // columns)
+        rows = math.ceil(count / columns)
         figsize = columns * size[0] + extra[0], rows * size[1] + extra[1]
-        grid = plt.subplots(rows, columns, figsize=figsize, squeeze=False, layout="constrained", **options)[1].ravel()
+        _, grid = plt.subplots(rows, columns, figsize=figsize, squeeze=False, layout="constrained", **options)
+        grid = grid.ravel()
         for spare in grid[count:]:
             spare.remove()
         axes = grid[:count]
@@ -64,21 +85,22 @@ def panels(
         axes = np.ravel(np.array(ax, object))
         if len(axes) != count:
             raise ValueError(f"This figure has {count} panels, but `ax` holds {len(axes)}.")
-    for one in axes:
-        one.spines[["top", "right"]].set_visible(False)
-        one.tick_params(labelsize=FONT)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=FONT)
     return axes
 
 
 def percent(axis: Any, ticks: int = 5) -> None:
+    """Label an axis of fractions in percent."""
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6) + 0:g}%"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6) + 0:g}%"))  # + 0 turns -0 into 0
 
 
 def name_ticks(axis: Any, names: Sequence[str], flagged: Iterable[str] = (), **options: Any) -> None:
     """Label an axis with names, marking the flagged ones."""
     flagged = set(flagged)
-    axis.set_ticks(range(len(names)), [label(name) + FLAG * (name in flagged) for name in names], **options)
+    axis.set_ticks(range(len(names)), [with_flag(label(name), name in flagged) for name in names], **options)
     for name, text in zip(names, axis.get_ticklabels(), strict=False):
         if name in flagged:
             text.set_color(FLAG_COLOUR)
@@ -86,59 +108,78 @@ def name_ticks(axis: Any, names: Sequence[str], flagged: Iterable[str] = (), **o
 
 def legend(ax: Axes, entries: dict[str, Any], *, on_figure: bool = False, rows: int = 30) -> None:
     """Put a legend above a whole figure, or to the right of one panel."""
-    handles, names = list(entries.values()), [label(name, 40) for name in entries]
+    handles = list(entries.values())
+    names = [label(name, 40) for name in entries]
     style: dict[str, Any] = {"frameon": False, "fontsize": FONT, "handlelength": 1.4, "columnspacing": 1.2}
     if on_figure and isinstance(ax.figure, Figure):
-        columns = max(1, int(ax.figure.get_figwidth() / (room(names) + 0.3)))
+        columns = max(1, int(ax.figure.get_figwidth() / (text_width(names) + 0.3)))
         ax.figure.legend(handles, names, loc="outside upper center", ncols=columns, **style)
     else:
-        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), ncols=-(-len(names) // rows), **style)
+        columns = math.ceil(len(names) / rows)
+        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), ncols=columns, **style)
 
 
 def method_style(number: int) -> dict[str, Any]:
+    """Return the colour and marker of the `number`-th series."""
     return {"color": METHOD_COLOURS[number % len(METHOD_COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+
+
+def _palette(n_colours: int) -> list[Any]:
+    if n_colours <= 10:
+        return list(colormaps["tab10"](range(10)))
+    # These two maps hold runs of shades of one hue. Taking a shade of every hue in turn keeps neighbours distinct.
+    pairs = colormaps["tab20"](range(20))
+    fours = colormaps["tab20b"]([4 * hue + shade for shade in (0, 2, 1, 3) for hue in range(5)])
+    return [*pairs[::2], *pairs[1::2], *fours, *colormaps["Set2"](range(8)), *colormaps["Dark2"](range(8))]
 
 
 def colours(adata: AnnData, key: str | None, names: Sequence[str]) -> list[Any]:
     """Return a colour for each name, from `uns[key + "_colors"]` where that has one."""
-    if len(names) <= 10:
-        palette = list(colormaps["tab10"](range(10)))
-    else:
-        pairs = colormaps["tab20"](range(20))
-        palette = [*pairs[::2], *pairs[1::2], *colormaps["tab20b"]([4 * i + j for j in (0, 2, 1, 3) for i in range(5)])]
-        palette += [*colormaps["Set2"](range(8)), *colormaps["Dark2"](range(8))]
-    found = [palette[number % len(palette)] for number in range(len(names))]
+    palette = _palette(len(names))
+    defaults = [palette[number % len(palette)] for number in range(len(names))]
     saved = adata.uns.get(f"{key}_colors", ())
-    if key in adata.obs and len(saved):
-        places = obs.positions(names, pd.Categorical(obs.column(adata, str(key), "color")).categories[: len(saved)])
-        found = [saved[place] if place >= 0 else other for place, other in zip(places, found, strict=True)]
-    return found
+    if key not in adata.obs or not len(saved):
+        return defaults
+    categories = pd.Categorical(obs.column(adata, str(key), "color")).categories
+    positions = obs.positions(names, categories[: len(saved)])
+    return [
+        saved[position] if position >= 0 else default for position, default in zip(positions, defaults, strict=True)
+    ]
 
 
 def estimated_samples(adata: AnnData, key: str, samples: obs.Names) -> list[str]:
     """Return the named samples or, by default, those that have unlabelled cells."""
     table = get.flags(adata, samples=samples, key=key)
     unlabelled = table["n_labelled"] < table["n_cells"]
-    return list(dict.fromkeys(table["sample"][unlabelled] if samples is None and unlabelled.any() else table["sample"]))
+    if samples is None and unlabelled.any():
+        table = table[unlabelled]
+    return distinct(table["sample"])
 
 
 def flagged_samples(adata: AnnData, key: str, samples: obs.Names, method: Any) -> set[str]:
+    """Return those of `samples` whose estimates by `method` are flagged."""
     table = get.flags(adata, method=method, samples=samples, key=key)
     return set(table["sample"][table["flagged"]])
 
 
 def dodged_intervals(
-    ax: Axes, place: np.ndarray, table: pd.DataFrame, number: int, count: int, *, upright: bool
+    ax: Axes, positions: np.ndarray, table: pd.DataFrame, number: int, count: int, *, vertical: bool
 ) -> Any:
-    """Draw the estimates and intervals of one of `count` series, side by side around each place."""
-    place, style = place + (number - (count - 1) / 2) * 0.75 / max(count, 2), method_style(number)
-    (ax.vlines if upright else ax.hlines)(place, table["lower"], table["upper"], color=style["color"], linewidth=1.1)
-    points = (place, table["estimate"]) if upright else (table["estimate"], place)
-    return ax.plot(*points, linestyle="none", markersize=3, **style)[0]
+    """Draw the estimates and intervals of one of `count` series, side by side around each position."""
+    style = method_style(number)
+    steps_from_centre = number - (count - 1) / 2
+    positions = positions + steps_from_centre * 0.75 / max(count, 2)
+    draw_lines = ax.vlines if vertical else ax.hlines
+    draw_lines(positions, table["lower"], table["upper"], color=style["color"], linewidth=1.1)
+    points = (positions, table["estimate"]) if vertical else (table["estimate"], positions)
+    (markers,) = ax.plot(*points, linestyle="none", markersize=3, **style)
+    return markers
 
 
-def bars(ax: Axes, places: np.ndarray, starts: np.ndarray, ends: np.ndarray, colour: Any) -> Patch:
+def bars(ax: Axes, positions: np.ndarray, starts: np.ndarray, ends: np.ndarray, colour: Any) -> Patch:
     """Draw horizontal bars as one collection, which is far quicker than `barh`. Return their legend entry."""
-    corners = np.stack([np.c_[starts, starts, ends, ends], places[:, None] + [-0.41, 0.41, 0.41, -0.41]], -1)
+    x = np.column_stack([starts, starts, ends, ends])
+    y = positions[:, None] + [-0.41, 0.41, 0.41, -0.41]
+    corners = np.stack([x, y], axis=-1)
     ax.add_collection(PolyCollection(list(corners), facecolors=[colour], edgecolors="white", linewidths=0.2))
     return Patch(color=colour)

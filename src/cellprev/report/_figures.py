@@ -45,11 +45,12 @@ def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, st
     with plt.ioff(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "cellprev"}):
         for name, draw in progress(drawers.items(), "Drawing"):
             try:
-                figure, image = np.ravel(draw())[0].figure, io.StringIO()
+                figure = np.ravel(draw())[0].figure
             except TooLargeError as error:
                 logger.warning("The %s figure is left out. %s", name, error)
                 continue
             plt.close(figure)
+            image = io.StringIO()
             figure.savefig(image, format="svg", metadata={"Date": None})
             images[name] = image.getvalue()
     return images

@@ -17,32 +17,60 @@ from .. import get
 from .._files import replacing
 from .._messages import examples, warn
 from ._figures import render
-from ._page import checked, page
+from ._page import page, validated
 
 LIBRARIES = "anndata", "jax", "numba", "numpy", "numpyro", "pandas", "scikit-learn", "scipy"
 OPTIONAL = "comparison.csv", "validation.csv", "comparison.svg", "validation.svg"
+FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
+
+
+def _escape_formula(value: object) -> object:
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
+        return f"'{value}"
+    return value
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    def inert(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-
-    text = {name: values.astype(object).map(inert) for name, values in table.items() if values.dtype.kind not in "biuf"}
-    return (
-        table.assign(**text)
-        .rename(columns=inert)
-        .to_csv(index=False, float_format="%.6g", lineterminator="\n")
-        .encode()
-    )
+    text_columns = [name for name, values in table.items() if values.dtype.kind not in "biuf"]
+    escaped = table.assign(**{name: table[name].astype(object).map(_escape_formula) for name in text_columns})
+    escaped = escaped.rename(columns=_escape_formula)
+    return escaped.to_csv(index=False, float_format="%.6g", lineterminator="\n").encode()
 
 
 def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a table's columns as UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading `'`."""
+    """Write a table's columns as UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading `'`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import pandas as pd
+    >>> import cellprev as cpv
+    >>> table = pd.DataFrame({"sample": ["=A1"], "estimate": [0.25]})
+    >>> with TemporaryDirectory() as folder:
+    ...     cpv.report.write_csv(table, Path(folder, "table.csv"))
+    ...     print(Path(folder, "table.csv").read_text(), end="")
+    sample,estimate
+    '=A1,0.25
+    """
     write_all(Path(path).parent, {Path(path).name: _csv(table)})
 
 
 def write_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Save a figure in the format that the name's ending gives, and close it."""
+    """Save a figure in the format that the name's ending gives, and close it.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from matplotlib import pyplot as plt
+    >>> import cellprev as cpv
+    >>> figure, ax = plt.subplots()
+    >>> with TemporaryDirectory() as folder:
+    ...     cpv.report.write_figure(figure, Path(folder, "figure.svg"))
+    ...     [path.name for path in Path(folder).iterdir()]
+    ['figure.svg']
+    """
     image = io.BytesIO()
     plt.close(figure)
     figure.savefig(image, format=Path(path).suffix.lstrip("."), dpi=200, bbox_inches="tight")
@@ -79,24 +107,36 @@ def write(
         The AnnData on which :func:`cellprev.tl.validate` was run, if that is not `adata`.
     title
         Of the report.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 40, 20]] * 4, n_genes=200)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> with TemporaryDirectory() as folder:
+    ...     cpv.report.write(adata, folder)
+    ...     sorted(path.name for path in Path(folder).glob("*.csv"))
+    ['diagnostics.csv', 'prevalence.csv']
     """
-    validation, settings = checked(adata, validation), {"prevalence": get.settings(adata, key=key)}
+    validation = validated(adata, validation)
+    settings = {"prevalence": get.settings(adata, key=key)}
     tables = {"prevalence": get.prevalence(adata, key=key), "diagnostics": get.diagnostics(adata, key=key)}
     if "comparison" in adata.uns:
-        tables["comparison"], settings["comparison"] = get.comparison(adata), get.settings(adata, key="comparison")
+        tables["comparison"] = get.comparison(adata)
+        settings["comparison"] = get.settings(adata, key="comparison")
     if validation is not None:
-        tables["validation"], settings["validation"] = (
-            get.validation(validation),
-            get.settings(validation, key="validation"),
-        )
+        tables["validation"] = get.validation(validation)
+        settings["validation"] = get.settings(validation, key="validation")
     settings["versions"] = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
     images = render(adata, key, validation)
-    texts = {f"{name}.svg": image for name, image in images.items()}
-    texts |= {
-        "settings.json": json.dumps(settings, indent=2),
-        "report.html": page(adata, key, validation, title, images),
-    }
-    files = {f"{name}.csv": _csv(table) for name, table in tables.items()} | {n: t.encode() for n, t in texts.items()}
+
+    files = {f"{name}.csv": _csv(table) for name, table in tables.items()}
+    files |= {f"{name}.svg": image.encode() for name, image in images.items()}
+    files["settings.json"] = json.dumps(settings, indent=2).encode()
+    files["report.html"] = page(adata, key, validation, title, images).encode()
     write_all(Path(folder), files)
-    if left := [name for name in OPTIONAL if name not in files and Path(folder, name).exists()]:
-        warn(f"{examples(left)} in {os.fspath(folder)!r} come from an earlier run, and do not describe this result.")
+    stale = [name for name in OPTIONAL if name not in files and Path(folder, name).exists()]
+    if stale:
+        warn(f"{examples(stale)} in {os.fspath(folder)!r} come from an earlier run, and do not describe this result.")

@@ -43,21 +43,29 @@ TABLE_ENTRIES = 20_000
 
 
 def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
-    """Return a paragraph for a paper's methods section, followed by its references, one to a line."""
+    """Return a paragraph for a paper's methods section, followed by its references, one to a line.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 40, 20]] * 4, n_genes=200)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> "360 labelled cells from 3 donors" in cpv.report.methods_text(adata)
+    True
+    """
     settings = get.settings(adata, key=key)
-    method, n_donors = settings["methods"][0], settings["reference_n_donors"]
+    method = settings["methods"][0]
+    n_donors = settings["reference_n_donors"]
+    donors = f"{n_donors} donors" if n_donors > 1 else f"{n_donors} donor"
     classifier = CLASSIFIERS.get(settings["classifier"], f"scikit-learn's {settings['classifier']}")
-    held_out = (
-        "the labelled cells"
-        if settings["classifier"] == "supplied"
-        else "held-out donors"
-        if n_donors > 1
-        else "held-out cells"
-    )
+    if settings["classifier"] == "supplied":
+        held_out = "the labelled cells"
+    else:
+        held_out = "held-out donors" if n_donors > 1 else "held-out cells"
     kind = "credible" if method in {"hierarchical", "bayes", "gibbs"} else "bootstrap"
     text = (
         f"Cell-type composition was estimated with cellprev {settings['cellprev_version']}, using {METHODS[method]}. "
-        f"The reference had {settings['reference_n_cells']:,} labelled cells from {n_donors} donor{'s' * (n_donors > 1)}. "
+        f"The reference had {settings['reference_n_cells']:,} labelled cells from {donors}. "
         f"Cells were classified by {classifier}, whose errors were measured on {held_out}. Intervals are equal-tailed "
         f"95% {kind} intervals for the prevalence in the sampled cell suspension."
     )
@@ -73,9 +81,23 @@ def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
     return "\n".join([text, *(reference for cited, reference in REFERENCES.items() if cited in text)])
 
 
-def checked(adata: AnnData, validation: AnnData | None) -> AnnData | None:
+def validated(adata: AnnData, validation: AnnData | None) -> AnnData | None:
     """Return the AnnData that holds the check against counting, if there is one."""
     return adata if validation is None and "validation" in adata.uns else validation
+
+
+def _percent(value: float, digits: int = 1) -> str:
+    return f"{value:.{digits}%}" if np.isfinite(value) else "–"
+
+
+def _fold_change(log_ratio: float) -> str:
+    if log_ratio > 4:
+        decimals = 0
+    elif log_ratio > -3:
+        decimals = 2
+    else:
+        decimals = 4
+    return f"{np.exp(log_ratio):,.{decimals}f}"
 
 
 def page(adata: AnnData, key: str, validation: AnnData | None, title: str, images: dict[str, str]) -> str:
@@ -86,11 +108,14 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
     types = list(dict.fromkeys(table["cell_type"]))
     numbers = table[["estimate", "lower", "upper"]].to_numpy().reshape(len(diagnostics), len(types), 3)
     pairs = get.tradeoffs(adata, method=method, key=key).query("confounded")
+    comparison = None
+    if "comparison" in adata.uns:
+        comparison = list(get.comparison(adata).sort_values("p_value").itertuples())
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["percent"] = lambda value, digits=1: f"{value:.{digits}%}" if np.isfinite(value) else "–"
-    environment.filters["fold"] = lambda value: f"{np.exp(value):,.{0 if value > 4 else 2 if value > -3 else 4}f}"
+    environment.filters["percent"] = _percent
+    environment.filters["fold"] = _fold_change
     template = environment.from_string(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
     return template.render(
         title=title,
@@ -105,9 +130,7 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
         pairs=[(names, list(rows.itertuples())) for names, rows in pairs.groupby(["first", "second"])],
         merges=list(get.merges(adata, key=key).itertuples()),
         validation=None if validation is None else list(get.validation(validation).itertuples()),
-        comparison=list(get.comparison(adata).sort_values("p_value").itertuples())
-        if "comparison" in adata.uns
-        else None,
+        comparison=comparison,
         methods=methods_text(adata, key=key).split("\n"),
     )
 
@@ -115,6 +138,15 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
 def html(
     adata: AnnData, *, validation: AnnData | None = None, title: str = "Cell-type composition", key: str = "prevalence"
 ) -> str:
-    """Return the report as one self-contained page. The options are those of :func:`write`."""
-    validation = checked(adata, validation)
+    """Return the report as one self-contained page. The options are those of :func:`write`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 40, 20]] * 4, n_genes=200)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> "<title>My cohort</title>" in cpv.report.html(adata, title="My cohort")
+    True
+    """
+    validation = validated(adata, validation)
     return page(adata, key, validation, title, render(adata, key, validation))
