@@ -1,20 +1,27 @@
 # Each target sets up what it needs in $(VENV). PYTHON chooses the interpreter, which must be 3.11 or newer.
+# With LOWEST=1, a new $(VENV) gets the lowest versions of the dependencies that pyproject.toml allows.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CONSTRAINTS := $(if $(LOWEST),$(VENV)/lowest.txt)
+INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS))
 SNAKEMAKE := $(BIN)/python -m snakemake --cores all
 
 .PHONY: demo test lint docs paper paper-quick cohort bench
+.DELETE_ON_ERROR:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-plain: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+$(VENV)/lowest.txt: pyproject.toml .ci/lowest.py | $(BIN)/python
+	$(BIN)/python .ci/lowest.py > $@
+
+$(VENV)/.has-plain: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/.has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) --editable ".[$*]"
 	touch $@
 
 demo: $(VENV)/.has-plain

@@ -1,23 +1,11 @@
-import os
-
-os.environ["TQDM_DISABLE"] = "1"
-os.environ["MPLBACKEND"] = "Agg"
-
 import pytest
 from helpers import KEYS, simulated
 from hypothesis import settings
-from matplotlib import pyplot as plt
 
 import cellprev as cpv
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")
