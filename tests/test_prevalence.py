@@ -8,8 +8,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
 
 import cellprev as cpv
-from cellprev._learn.forest import Forest
-from cellprev.tl._methods import METHODS
+from cellprev._classify import Forest
+from cellprev._quantify import METHODS
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "acc"])

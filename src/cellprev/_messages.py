@@ -20,10 +20,12 @@ class CellprevWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside cellprev."""
-    package, level = str(Path(__file__).parent), 1
+    package = str(Path(__file__).parent)
+    level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, CellprevWarning, stacklevel=level)
 
 

@@ -1,11 +1,13 @@
 """Input as users bring it, checked and brought into one form. Every public function reads AnnData through here."""
 
 from . import obs, outputs
+from .design import read_design
 from .expression import BLOCK_CELLS, Expression, find_expression
-from .genes import Genes, numbered
+from .genes import Genes, are_row_numbers
 from .obs import Coded, positions, tally
 from .outputs import Outputs
-from .study import Keys, Study, cells
+from .seed import root_seed
+from .study import Keys, Study, read_cells
 from .tables import read_table
 from .writing import check_writable, write
 
@@ -17,14 +19,16 @@ __all__ = [
     "Keys",
     "Outputs",
     "Study",
-    "cells",
+    "are_row_numbers",
     "check_writable",
     "find_expression",
-    "numbered",
     "obs",
     "outputs",
     "positions",
+    "read_cells",
+    "read_design",
     "read_table",
+    "root_seed",
     "tally",
     "write",
 ]

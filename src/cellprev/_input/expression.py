@@ -50,7 +50,8 @@ def _map_blocks(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndar
 def _map_dask(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarray, title: str) -> Iterator[R]:
     import dask
 
-    chunks, edges = matrix.rechunk({1: -1}).to_delayed().ravel(), np.cumsum((0, *matrix.chunks[0]))
+    chunks = matrix.rechunk({1: -1}).to_delayed().ravel()
+    edges = np.cumsum((0, *matrix.chunks[0]))
     parts = zip(chunks, edges, np.split(rows, np.searchsorted(rows, edges[1:-1])), strict=False)
     packed = dask.delayed([work], traverse=False)[0]  # one object, sent to each worker once
     tasks = [dask.delayed(_work_on_rows)(packed, chunk, int(start), part) for chunk, start, part in parts if len(part)]
@@ -59,7 +60,8 @@ def _map_dask(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarra
 
 
 def _work_on_rows(work: Callable[[Any, np.ndarray], R], matrix: Any, offset: int, rows: np.ndarray) -> R:
-    start, stop = int(rows[0]) - offset, int(rows[-1]) + 1 - offset
+    start = int(rows[0]) - offset
+    stop = int(rows[-1]) + 1 - offset
     whole = len(rows) == stop - start
     if not sparse.issparse(matrix):
         block = matrix[start:stop]
@@ -68,8 +70,10 @@ def _work_on_rows(work: Callable[[Any, np.ndarray], R], matrix: Any, offset: int
     if not whole:
         return work(matrix[rows - offset], rows)
     # SciPy would copy these rows, which takes as long as classifying them.
-    block, span = sparse.csr_array((len(rows), matrix.shape[1])), slice(matrix.indptr[start], matrix.indptr[stop])
-    block.data, block.indices = matrix.data[span], matrix.indices[span]
+    block = sparse.csr_array((len(rows), matrix.shape[1]))
+    span = slice(matrix.indptr[start], matrix.indptr[stop])
+    block.data = matrix.data[span]
+    block.indices = matrix.indices[span]
     block.indptr = matrix.indptr[start : stop + 1] - span.start
     return work(block, rows)
 
@@ -79,7 +83,9 @@ def _compressed(block: Any, _rows: object = None) -> sparse.csr_array:
     if not sparse.issparse(block):
         return sparse.csr_array(np.asarray(block, np.float32))
     result = sparse.csr_array(block.shape, dtype=np.float32)
-    result.data, result.indices, result.indptr = np.asarray(block.data, np.float32), block.indices, block.indptr
+    result.data = np.asarray(block.data, np.float32)
+    result.indices = block.indices
+    result.indptr = block.indptr
     return result
 
 
@@ -113,7 +119,8 @@ def _may_be_logged(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _probe(matrix: Any) -> sparse.csr_array:
     """Read a few runs of cells from across the matrix."""
     n_cells = matrix.shape[0]
-    rows = np.unique((np.linspace(0, n_cells, 12, endpoint=False, dtype=int)[:, None] + np.arange(16)) % n_cells)
+    run_starts = np.linspace(0, n_cells, 12, endpoint=False, dtype=int)
+    rows = np.unique((run_starts[:, None] + np.arange(16)) % n_cells)
     return sparse.vstack(list(_map_blocks(matrix, _compressed, rows, "Reading")), format="csr")
 
 
@@ -133,7 +140,8 @@ def _log_factor(probe: sparse.csr_array) -> float:
         totals = np.array([values @ times for values, (_, times) in zip(plain, cells, strict=True)])
         spread = np.median(np.abs(totals / np.median(totals) - 1)) if len(cells) >= 5 else np.inf
         multiples = np.concatenate([values[1:8] / values[0] for values in plain])
-        return min(spread, np.median(np.abs(multiples - multiples.round()) + (multiples < 1.5)))
+        off_whole = np.abs(multiples - multiples.round()) + (multiples < 1.5)
+        return min(spread, np.median(off_whole))
 
     best = min(LOG_FACTORS, key=misfit)
     return best if misfit(best) < 1e-3 else LOG_FACTORS[0]
@@ -157,7 +165,8 @@ def find_expression(adata: AnnData, layer: str | None) -> Expression:
     def opened(name: str, matrix: Any, var: Any) -> Expression | None:
         if matrix is None or 0 in matrix.shape:
             return None
-        probe = _probe(matrix := _by_rows(matrix, name))
+        matrix = _by_rows(matrix, name)
+        probe = _probe(matrix)
         return None if (probe.data < 0).any() else Expression(matrix, frame(var), name, _log_factor(probe))
 
     def opened_layer(key: str) -> Expression | None:

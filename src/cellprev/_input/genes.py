@@ -19,12 +19,17 @@ def _spellings(var: pd.DataFrame) -> list[np.ndarray]:
         for _, values in var.items()
         if not pd.api.types.is_numeric_dtype(values) and values.nunique() > max(1, len(var) / 2)
     ]
-    candidates = columns if columns and numbered(var.index) else [var.index.to_series(), *columns]
-    names = [folded(values.astype(object).where(values.notna(), "")) for values in candidates]
-    return [np.array([ENSEMBL_VERSION.sub(r"\1", n) if n.startswith("ens") else n for n in some]) for some in names]
+    candidates = columns if columns and are_row_numbers(var.index) else [var.index.to_series(), *columns]
+    return [_comparable(values) for values in candidates]
 
 
-def numbered(names: pd.Index | np.ndarray) -> bool:
+def _comparable(names: pd.Series) -> np.ndarray:
+    """Drop letter case and the versions of Ensembl IDs. A missing name becomes empty."""
+    plain = folded(names.astype(object).where(names.notna(), ""))
+    return np.array([ENSEMBL_VERSION.sub(r"\1", name) if name.startswith("ens") else name for name in plain])
+
+
+def are_row_numbers(names: pd.Index | np.ndarray) -> bool:
     """Tell whether the names are merely AnnData's default row numbers."""
     return all(name == str(position) for position, name in enumerate(names))
 
@@ -34,23 +39,25 @@ class Genes:
     """A reference's genes, under each of the ways that its `var` names them."""
 
     spellings: np.ndarray  # (n_ways, n_columns)
-    slots: np.ndarray  # the gene of each column. Columns with one name are one gene
+    column_genes: np.ndarray  # the gene of each column. Columns with one name are one gene
 
     @classmethod
     def from_var(cls, var: pd.DataFrame) -> "Genes":
         spellings = np.array(_spellings(var))
-        return cls(spellings, np.unique(spellings[0], return_inverse=True)[1])
+        _, column_genes = np.unique(spellings[0], return_inverse=True)
+        return cls(spellings, column_genes)
 
     def __len__(self) -> int:
-        return int(self.slots.max()) + 1
+        return int(self.column_genes.max()) + 1
 
     def match(self, var: pd.DataFrame) -> np.ndarray:
         """Return the gene of each of a query's columns, or -1, by the pair of spellings that matches the most."""
-        ways, matches = _spellings(var), []
+        query_spellings = _spellings(var)
+        matches = []
         for ours in self.spellings:
-            index = dict(zip(ours.tolist(), self.slots.tolist(), strict=True)) | {"": -1}
-            for theirs in ways:
-                if len(ours) == len(theirs) or not (numbered(ours) or numbered(theirs)):
+            index = dict(zip(ours.tolist(), self.column_genes.tolist(), strict=True)) | {"": -1}
+            for theirs in query_spellings:
+                if len(ours) == len(theirs) or not (are_row_numbers(ours) or are_row_numbers(theirs)):
                     matches.append(np.array([index.get(name, -1) for name in theirs.tolist()]))
         return max(matches, key=lambda found: len(np.unique(found[found >= 0])), default=np.full(len(var), -1))
 

@@ -33,7 +33,12 @@ class Coded(NamedTuple):
         """Keep some cells, and the names that they use."""
         codes = self.codes[rows]
         used = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
-        return Coded(np.r_[np.cumsum(used) - 1, -1][codes], self.names[used])
+        new_codes = np.r_[np.cumsum(used) - 1, -1]  # the last is read by a code of -1
+        return Coded(new_codes[codes], self.names[used])
+
+    def used(self) -> "Coded":
+        """Drop the names that no cell has."""
+        return self.take(np.arange(len(self.codes)))
 
     def groups(self) -> list[np.ndarray]:
         """Return the rows of each name."""
@@ -72,11 +77,12 @@ def grouped(grouping: Grouping, types: np.ndarray, argument: str) -> np.ndarray:
     """Return the name of each type's group, or "" where it has none."""
     if not isinstance(grouping, Mapping):
         raise ValueError(f"`{argument}` must map types to groups, or groups to lists of types. Got {grouping!r}.")
-    pairs = [
-        pair
-        for key, value in grouping.items()
-        for pair in ([(member, key) for member in value] if pd.api.types.is_list_like(value) else [(key, value)])
-    ]
+    pairs: list[tuple[Any, Any]] = []  # of a type and its group
+    for key, value in grouping.items():
+        if pd.api.types.is_list_like(value):
+            pairs += [(member, key) for member in value]
+        else:
+            pairs.append((key, value))
     places = located([member for member, _ in pairs], types, argument)
     if len(set(places)) < len(places):
         raise ValueError(f"`{argument}` puts {examples(types[np.flatnonzero(np.bincount(places) > 1)])} in two groups.")
@@ -120,7 +126,8 @@ def column(adata: AnnData, key: str, argument: str) -> pd.Series:
 
 def encode(values: pd.Series, argument: str, limit: int, *, fold: bool, blank: Iterable[str] = ()) -> Coded:
     """Code a column. With `fold`, spellings that differ in letter case are one, named by the commonest."""
-    codes, levels = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
+    is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    codes, levels = pd.factorize(values, sort=is_categorical)
     if len(levels) > limit or len(levels) > max(100, (codes >= 0).sum() / 2):
         raise ValueError(
             f"`{argument}={values.name!r}` has {len(levels):,} distinct values in {len(values):,} cells, such as "
@@ -130,10 +137,13 @@ def encode(values: pd.Series, argument: str, limit: int, *, fold: bool, blank: I
     spellings = [text(level) for level in levels]
     keys = folded(spellings) if fold else spellings
     sizes = np.bincount(codes + 1, minlength=len(keys) + 1)[1:]
-    best = {key: name for _, name, key in sorted(zip(sizes, spellings, keys, strict=True))}
-    order = dict.fromkeys(keys if isinstance(values.dtype, pd.CategoricalDtype) else sorted(keys))
-    index = {key: code for code, key in enumerate(key for key in order if key not in {"", *folded(blank)})}
-    return Coded(np.array([index.get(key, -1) for key in keys] + [-1])[codes], np.array([best[k] for k in index], str))
+    commonest = {key: spelling for _, spelling, key in sorted(zip(sizes, spellings, keys, strict=True))}
+    ordered = dict.fromkeys(keys if is_categorical else sorted(keys))
+    blanks = {"", *folded(blank)}
+    kept = [key for key in ordered if key not in blanks]
+    code_of = {key: code for code, key in enumerate(kept)}
+    new_codes = np.array([code_of.get(key, -1) for key in keys] + [-1])  # the last is read by a code of -1
+    return Coded(new_codes[codes], np.array([commonest[key] for key in kept], str))
 
 
 def units(adata: AnnData, key: str, argument: str) -> Coded:
@@ -169,7 +179,8 @@ def labels(adata: AnnData, key: str, unlabelled: Names, argument: str = "label_k
 
 def varying(values: pd.Series, samples: Coded) -> np.ndarray:
     """Return the names of the samples within which a column has several values."""
-    codes, last = pd.factorize(values)[0], np.zeros(len(samples.names), int)
+    codes = pd.factorize(values)[0]
+    last = np.zeros(len(samples.names), int)
     last[samples.codes] = codes
     return samples.names[np.unique(samples.codes[codes != last[samples.codes]])]
 
@@ -178,7 +189,8 @@ def per_sample(values: pd.Series, samples: Coded) -> pd.Series:
     """Return the one value that each sample has in a column, indexed by sample."""
     if len(names := varying(values, samples)):
         raise ValueError(f"`obs[{values.name!r}]` must have one value per sample, but varies within {examples(names)}.")
-    return values.iloc[np.unique(samples.codes, return_index=True)[1]].set_axis(samples.names)
+    _, first_cells = np.unique(samples.codes, return_index=True)
+    return values.iloc[first_cells].set_axis(samples.names)
 
 
 def fingerprints(adata: AnnData, samples: Coded, keys: Iterable[str]) -> np.ndarray:
@@ -188,7 +200,8 @@ def fingerprints(adata: AnnData, samples: Coded, keys: Iterable[str]) -> np.ndar
     for key in keys:
         codes, levels = pd.factorize(obs[key])
         digests = [hashlib.sha256(name.encode()).digest()[:8] for name in [*folded(levels), ""]]
-        cells = pd.util.hash_array(cells ^ np.frombuffer(b"".join(digests), "<u8")[codes])
+        level_hashes = np.frombuffer(b"".join(digests), "<u8")
+        cells = pd.util.hash_array(cells ^ level_hashes[codes])
     totals = np.zeros(len(samples.names) + 1, np.uint64)
     np.add.at(totals, samples.codes, cells)
     return totals[:-1].view(np.int64)

@@ -10,11 +10,12 @@ from scipy import sparse
 from .._messages import examples
 from . import obs
 
-MAX_LEVELS, N_BINS = 50, 8
+MAX_LEVELS = 50  # of evidence in categories
+N_BINS = 8  # of evidence that is a measurement
 
 
 class Outputs(NamedTuple):
-    """A black box's verdict on each cell: the code of an output, and perhaps the probabilities of all of them."""
+    """What a black box says of each cell: the code of an output, and perhaps the probabilities of all of them."""
 
     names: np.ndarray
     codes: np.ndarray
@@ -25,8 +26,10 @@ class Outputs(NamedTuple):
 
     def used(self) -> "Outputs":
         """Drop the hard labels that no cell has."""
-        codes, names = obs.Coded(self.codes, self.names).take(np.arange(len(self.codes)))
-        return Outputs(names, codes, None) if self.probabilities is None else self
+        if self.probabilities is not None:
+            return self
+        codes, names = obs.Coded(self.codes, self.names).used()
+        return Outputs(names, codes, None)
 
     def ordered(self, names: np.ndarray) -> "Outputs":
         """Put the outputs in the order of `names`. Any others follow."""
@@ -40,30 +43,36 @@ class Outputs(NamedTuple):
         return Outputs(np.concatenate([names, extra]), places[self.codes], probabilities)
 
 
-def _table(adata: AnnData, key: str, argument: str, dtype: type) -> tuple[np.ndarray, Any]:
+class _Table(NamedTuple):
+    values: np.ndarray
+    columns: Any  # None for an array
+
+
+def _table(adata: AnnData, key: str, argument: str, dtype: type) -> _Table:
     if key not in adata.obsm:
         raise ValueError(f"`{argument}={key!r}` is not in `obsm`. It has: {examples(adata.obsm, 20)}.")
     table = adata.obsm[key]
     table = table.to_memory() if hasattr(table, "to_memory") else table
     try:
-        values = np.asarray(table.toarray() if sparse.issparse(table) else table, dtype)
+        values: np.ndarray = np.asarray(table.toarray() if sparse.issparse(table) else table, dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"`obsm[{key!r}]` must hold numbers only: {error}.") from None
     if values.ndim != 2 or not values.shape[1] or not np.isfinite(values).all():
         raise ValueError(f"`obsm[{key!r}]` must be a table of numbers with no NaN or infinite values.")
-    return values, getattr(table, "columns", None)
+    return _Table(values, getattr(table, "columns", None))
 
 
 def embedding(adata: AnnData, key: str) -> np.ndarray:
     """Return `obsm[key]` as floats."""
-    return _table(adata, key, "use_rep", np.float32)[0]
+    return _table(adata, key, "use_rep", np.float32).values
 
 
 def predictions(adata: AnnData, key: str) -> Outputs:
     """Return a column of predicted labels or clusters. Having no prediction is an output too."""
     codes, names = obs.labels(adata, key, [], "prediction_key")
     if (codes < 0).any():
-        codes, names = np.where(codes < 0, len(names), codes), np.append(names, "(no prediction)")
+        codes = np.where(codes < 0, len(names), codes)
+        names = np.append(names, "(no prediction)")
     return Outputs(names, codes, None)
 
 

@@ -44,12 +44,13 @@ class Study:
         unlabelled: obs.Names,
         layer: str | None,
     ) -> "Study":
-        if sum(key is not None for key in (keys.use_rep, keys.prediction_key, keys.probability_key, layer)) > 1:
+        sources = [layer, keys.use_rep, keys.prediction_key, keys.probability_key]
+        if sum(key is not None for key in sources) > 1:
             raise ValueError("Give only one of `layer`, `use_rep`, `prediction_key` and `probability_key`.")
         samples = donors = obs.units(adata, sample_key, "sample_key")
         if keys.donor_key is not None:
             donors = obs.units(adata, keys.donor_key, "donor_key")
-            obs.per_sample(pd.Series(donors.codes, name=keys.donor_key), samples)
+            obs.per_sample(pd.Series(donors.codes, name=keys.donor_key), samples)  # refuses a sample of two donors
         blank = obs.Coded(np.full(adata.n_obs, -1), np.array([], str))
         labels = blank if label_key is None else obs.labels(adata, label_key, unlabelled)
         return cls(adata, keys, layer, samples, donors, labels)
@@ -57,16 +58,16 @@ class Study:
     @cached_property
     def cells(self) -> Expression | np.ndarray:
         """What a built-in classifier reads."""
-        return cells(self.adata, self.keys.use_rep, self.layer)
+        return read_cells(self.adata, self.keys.use_rep, self.layer)
 
     @cached_property
     def outputs(self) -> outputs.Outputs | None:
         """What the user's own classifier said, if there is one."""
         if self.keys.prediction_key is not None:
             return outputs.predictions(self.adata, self.keys.prediction_key)
-        return (
-            None if self.keys.probability_key is None else outputs.probabilities(self.adata, self.keys.probability_key)
-        )
+        if self.keys.probability_key is not None:
+            return outputs.probabilities(self.adata, self.keys.probability_key)
+        return None
 
     @cached_property
     def evidence(self) -> pd.Series | None:
@@ -75,6 +76,6 @@ class Study:
         return None if key is None else obs.column(self.adata, key, "evidence_key")
 
 
-def cells(adata: AnnData, use_rep: str | None, layer: str | None) -> Expression | np.ndarray:
+def read_cells(adata: AnnData, use_rep: str | None, layer: str | None) -> Expression | np.ndarray:
     """Return the embedding, if one is named, or else the expression."""
     return find_expression(adata, layer) if use_rep is None else outputs.embedding(adata, use_rep)

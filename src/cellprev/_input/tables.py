@@ -32,15 +32,18 @@ def read_table(path: str | os.PathLike[str], needed: Sequence[str] = (), one_of:
     def fields(row: list[str]) -> list[str]:
         return [asked.get(field.casefold(), field) for field in map(obs.text, row)]
 
+    def find_header() -> tuple[int, str, list[str]] | None:
+        for number, line in enumerate(lines[:HEADER_LINES]):
+            for delimiter in DELIMITERS:
+                names = fields(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+                has_needed = set(needed) <= set(names)
+                has_one = not one_of or not set(one_of).isdisjoint(names)
+                if len(names) > 1 and has_needed and has_one:
+                    return number, delimiter, names
+        return None
+
     try:
-        headers = (
-            (number, delimiter, header)
-            for number, line in enumerate(lines[:HEADER_LINES])
-            for delimiter in DELIMITERS
-            if len(header := fields(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))) > 1
-            if set(needed) <= set(header) and (not one_of or set(one_of) & set(header))
-        )
-        if (found := next(headers, None)) is None:
+        if (found := find_header()) is None:
             columns = " and ".join(filter(None, [", ".join(map(repr, needed)), " or ".join(map(repr, one_of))]))
             raise ValueError(f"{name!r} has no header row with {columns}. It starts with {text[:80]!r}.")
         start, delimiter, header = found
@@ -58,5 +61,6 @@ def read_table(path: str | os.PathLike[str], needed: Sequence[str] = (), one_of:
         raise ValueError(f"{name!r} has several columns named {examples(repeated)}.")
     padded = [(row + [""] * len(header))[: len(header)] for _, row in rows]
     table = pd.DataFrame(padded, columns=header, dtype=object)
-    table = table.loc[:, [bool(column) or (table.iloc[:, i] != "").any() for i, column in enumerate(header)]]
+    has_name_or_values = [bool(column) or (table.iloc[:, i] != "").any() for i, column in enumerate(header)]
+    table = table.loc[:, has_name_or_values]
     return table.mask(table == "")

@@ -5,7 +5,7 @@ from ._bins import bins, clusters
 from ._calibration import (
     FLOOR,
     Calibration,
-    best_sharpness,
+    fit_inverse_temperature,
     fit_logistic,
     matching_bias,
     recalibrate,
@@ -26,8 +26,7 @@ from ._estimators import (
     resample,
     solve_replicates,
 )
-from ._hierarchical import DonorVariation, composition, imagined_cells, population_draws
-from ._misfit import Appearance, Landmarks, Norms, fit_landmarks, learn_norms
+from ._hierarchical import DonorVariation, composition, population_draws, pseudocount
 from ._probabilities import em, gibbs
 from ._regression import log_ratio_effects
 from ._separation import Separation, membership, merged, plan_merge, rare_types, separation
@@ -60,19 +59,13 @@ __all__ += [
     "FLOOR",
     "MIN_CELLS",
     "R_HAT_LIMIT",
-    "Appearance",
     "DonorVariation",
     "HeldOut",
-    "Landmarks",
-    "Norms",
-    "best_sharpness",
     "composition",
     "condition_number",
     "convergence",
-    "fit_landmarks",
+    "fit_inverse_temperature",
     "fit_logistic",
-    "imagined_cells",
-    "learn_norms",
     "learn_variation",
     "log_ratio_effects",
     "matching_bias",
@@ -80,6 +73,7 @@ __all__ += [
     "merged",
     "plan_merge",
     "population_draws",
+    "pseudocount",
     "rare_types",
     "rates",
     "resample",

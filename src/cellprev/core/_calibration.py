@@ -35,14 +35,16 @@ def reweighted(probabilities: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 def recalibrate(probabilities: ArrayLike, *, reference: ArrayLike, prevalence: ArrayLike) -> np.ndarray:
     """Move probabilities, `(n_cells, n_types)`, from the `reference` composition to another, by Bayes' rule."""
-    before, after = non_negative("reference", reference), non_negative("prevalence", prevalence)
+    before = non_negative("reference", reference)
+    after = non_negative("prevalence", prevalence)
     ratio = np.divide(after, before, out=np.zeros(len(before)), where=before > 0)
     return reweighted(non_negative("probabilities", probabilities), np.log(ratio + 1e-30))
 
 
 def _cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the loss, and its gradient in the logits."""
-    logs, hits = log_softmax(logits, axis=1), (np.arange(len(labels)), labels)
+    logs = log_softmax(logits, axis=1)
+    hits = (np.arange(len(labels)), labels)
     gradient = np.exp(logs)
     gradient[hits] -= 1
     return -logs[hits].sum(dtype=float), gradient
@@ -58,16 +60,19 @@ def temperature_scaling(probabilities: ArrayLike, labels: ArrayLike) -> Calibrat
     labels
         Each cell's true type, as a column number.
     """
-    logs, labels = np.log(non_negative("probabilities", probabilities) + FLOOR), np.asarray(labels)
+    logs = np.log(non_negative("probabilities", probabilities) + FLOOR)
+    labels = np.asarray(labels)
     start = np.r_[1.0, np.zeros(logs.shape[1])]
 
-    def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _cross_entropy(w[0] * logs + w[1:], labels)
-        pull = 0.01 * (w - start)  # keeps the bias of a type without cells finite
-        return value + pull @ (w - start) / 2, np.r_[(gradient * logs).sum(), gradient.sum(0)] + pull
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _cross_entropy(weights[0] * logs + weights[1:], labels)
+        pull = 0.01 * (weights - start)  # keeps the bias of a type without cells finite
+        penalty = pull @ (weights - start) / 2
+        weight_gradient = np.r_[(gradient * logs).sum(), gradient.sum(0)]
+        return value + penalty, weight_gradient + pull
 
-    w = optimize.minimize(loss, start, jac=True, method="L-BFGS-B").x
-    return Calibration(w[0] * np.eye(logs.shape[1]), w[1:])
+    weights = optimize.minimize(loss, start, jac=True, method="L-BFGS-B").x
+    return Calibration(weights[0] * np.eye(logs.shape[1]), weights[1:])
 
 
 def fit_logistic(x: np.ndarray, labels: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
@@ -79,9 +84,11 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray, n_types: int) -> tuple[np.nd
     precision = np.r_[np.ones(x.shape[1]), 0.01][:, None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        w = flat.reshape(-1, n_types)
-        value, gradient = _cross_entropy(design @ w.astype(np.float32), labels)
-        return (value + (precision * w**2).sum() / 2) / len(x), (design.T @ gradient + precision * w).ravel() / len(x)
+        weights = flat.reshape(-1, n_types)
+        value, gradient = _cross_entropy(design @ weights.astype(np.float32), labels)
+        penalised = value + (precision * weights**2).sum() / 2
+        weight_gradient = design.T @ gradient + precision * weights
+        return penalised / len(x), weight_gradient.ravel() / len(x)
 
     start = np.zeros(design.shape[1] * n_types)
     found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200, "gtol": 1e-4})
@@ -89,26 +96,31 @@ def fit_logistic(x: np.ndarray, labels: np.ndarray, n_types: int) -> tuple[np.nd
     return weights[:-1], weights[-1]
 
 
-def best_sharpness(logits: np.ndarray, labels: np.ndarray) -> float:
+def fit_inverse_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """Return the multiple of the logits with the lowest Brier score. A few wrong labels would rule the likelihood."""
 
-    def brier(log_sharpness: float) -> float:
-        p = softmax(float(np.exp(log_sharpness)) * logits, axis=1)
-        return (p**2).sum(dtype=float) - 2 * p[np.arange(len(labels)), labels].sum(dtype=float) + log_sharpness**2
+    def brier_score(log_factor: float) -> float:
+        probabilities = softmax(float(np.exp(log_factor)) * logits, axis=1)
+        of_true_type = probabilities[np.arange(len(labels)), labels]
+        penalty = log_factor**2
+        return (probabilities**2).sum(dtype=float) - 2 * of_true_type.sum(dtype=float) + penalty
 
-    return float(np.exp(optimize.minimize_scalar(brier, bounds=(-3, 3), options={"xatol": 0.01}).x))
+    best = optimize.minimize_scalar(brier_score, bounds=(-3, 3), options={"xatol": 0.01})
+    return float(np.exp(best.x))
 
 
-def matching_bias(probabilities: np.ndarray, labels: np.ndarray, *, doubt: float, precision: float) -> np.ndarray:
+def matching_bias(probabilities: np.ndarray, labels: np.ndarray, *, shrinkage: float, precision: float) -> np.ndarray:
     """Return the biases at which the probabilities add up to the labels' counts, shrunk toward zero.
 
-    `precision` is that of their normal prior. They shrink by a further factor of `1 + doubt`.
+    `precision` is that of their normal prior. They shrink by a further factor of `1 + shrinkage`.
     """
     counts = np.bincount(labels, minlength=probabilities.shape[1])
     bias = np.zeros(len(counts))
     for _ in range(25):
-        p = reweighted(probabilities, bias)
-        information = (p * (1 - p)).sum(0, dtype=float)
-        prior = doubt * information + precision
-        bias += (0.7 * (counts - p.sum(0, dtype=float) - prior * bias) / (information + prior)).clip(-1, 1)
+        adjusted = reweighted(probabilities, bias)
+        information = (adjusted * (1 - adjusted)).sum(0, dtype=float)
+        prior_precision = shrinkage * information + precision
+        gradient = counts - adjusted.sum(0, dtype=float) - prior_precision * bias
+        damped_newton_step = 0.7 * gradient / (information + prior_precision)
+        bias += damped_newton_step.clip(-1, 1)
     return bias

@@ -15,12 +15,13 @@ SHIFT_SD = 3.0  # prior of the shift in each type's logit
 SELECTED = 0.87
 TURNING_POINT = 1.5  # a sample that is this many times as unusual as a typical donor gets half of that rise
 LEAST_POWER = 0.1
-POWER_SD = 0.2  # doubt about the power
+POWER_SD = 0.2  # of the noise in the power
 # Intervals of whole cells hold more often than their level says, which a smaller bias offsets in small samples.
-BIAS_CELLS, BIAS_FACTORS = (1000, 10_000), (0.72, 1.12)
+BIAS_CELLS = (1000, 10_000)
+BIAS_FACTORS = (0.72, 1.12)
 SELECTED_FACTOR = 1.25  # takes their place in a very unusual sample, since the biases were measured on ordinary ones
 TAIL_DF = 5  # of the Student distribution of a donor's bias
-ALIKE = 20  # how closely strange cells follow the composition of the others, as a number of cells
+OUTLIER_CONCENTRATION = 20  # how closely outliers follow the composition of the others, as a number of cells
 NEGLIGIBLE = 1e-3  # smaller probabilities are rounded at random, to this or to zero
 
 
@@ -73,9 +74,11 @@ def most_probable_shift(
 ) -> Shift:
     """Maximise the posterior of `hierarchical_model` over the shift, by Newton's method."""
     n_cells, n_types = probabilities.shape
-    usual = typical_distance + (n_types - 1) / (4 * n_cells)
-    unusual = (distance(probabilities.sum(0, dtype=float), prevalence) / (TURNING_POINT * usual)) ** 2
-    selected = unusual / (1 + unusual)
+    sampling_distance = (n_types - 1) / (4 * n_cells)
+    usual_distance = typical_distance + sampling_distance
+    observed_distance = distance(probabilities.sum(0, dtype=float), prevalence)
+    selection_odds = (observed_distance / (TURNING_POINT * usual_distance)) ** 2
+    selected = selection_odds / (1 + selection_odds)
     power += (1 - power) * SELECTED * selected
     # In a sample that fits badly, more of an apparent change is bias.
     power = max(power / (power + (1 - power) * inflation**2), LEAST_POWER)
@@ -83,10 +86,12 @@ def most_probable_shift(
     for _ in range(100):
         adjusted = reweighted(probabilities, logits)
         overlap = (adjusted.T @ adjusted).astype(float)
-        found, implied = overlap.sum(1), n_cells * prevalence * np.exp(logits / power)
+        found = overlap.sum(1)
+        implied = n_cells * prevalence * np.exp(logits / power)
         # The maximum keeps the matrix positive definite on the way, and hardly matters at the top.
         precision = np.diag(np.maximum(found, implied) / power - found + SHIFT_SD**-2) + overlap
-        step = np.linalg.solve(precision, found - implied - logits / SHIFT_SD**2)
+        gradient = found - implied - logits / SHIFT_SD**2
+        step = np.linalg.solve(precision, gradient)
         if np.abs(step).max() < 1e-3:
             break
         logits += step.clip(-power * 2, power * 2)
@@ -95,25 +100,28 @@ def most_probable_shift(
 
 def bias_factor(n_cells: int, selected: float) -> float:
     """Return the factor on the learned biases for a sample of this size and kind."""
-    return float(np.interp(selected, [0, 1], [np.interp(n_cells, BIAS_CELLS, BIAS_FACTORS), SELECTED_FACTOR]))
+    if_ordinary = np.interp(n_cells, BIAS_CELLS, BIAS_FACTORS)
+    return float(np.interp(selected, [0, 1], [if_ordinary, SELECTED_FACTOR]))
 
 
-def bias_draws(variation: DonorVariation, shared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def bias_draws(variation: DonorVariation, shared_noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw a new donor's biases, given standard normal draws `(n_draws, n_types)` that all samples share."""
-    normal = variation.shared**0.5 * shared + (1 - variation.shared) ** 0.5 * rng.standard_normal(shared.shape)
-    tails = np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, (len(shared), 1)))
-    return normal @ variation.bias_root.T * tails * rng.choice(variation.bias_scales, len(shared))
+    n_draws = len(shared_noise)
+    own_noise = rng.standard_normal(shared_noise.shape)
+    normal = variation.shared**0.5 * shared_noise + (1 - variation.shared) ** 0.5 * own_noise
+    student = normal @ variation.bias_root.T * np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, (n_draws, 1)))
+    return student * rng.choice(variation.bias_scales, n_draws)
 
 
 def composition(
     probabilities: np.ndarray,
     variation: DonorVariation,
-    shared: np.ndarray,
+    shared_noise: np.ndarray,
     rng: np.random.Generator,
     *,
     inflation: float = 1.0,
     extra_bias: float = 0.0,
-    strange: np.ndarray | None = None,
+    is_outlier: np.ndarray | None = None,
 ) -> Composition:
     """Estimate how many of one sample's cells are of each type.
 
@@ -123,48 +131,55 @@ def composition(
     ----------
     probabilities
         Calibrated probabilities, `(n_cells, n_types)`.
-    shared
+    shared_noise
         Standard normal draws, `(n_draws, 1 + n_types)`, for the error in the power and in the reference. Passing the
         same ones for each sample makes their draws joint.
     inflation, extra_bias
         For a sample that the reference fits badly: a factor on the donor's biases, and the standard deviation of a
         further bias in each logit.
-    strange
+    is_outlier
         Marks the cells that look like no type. In half of the draws their probabilities are not believed.
     """
-    doubt, shared = shared[:, :1], shared[:, 1:]
-    shift = most_probable_shift(
-        probabilities, variation.sizes / variation.sizes.sum(), variation.typical_distance, variation.power, inflation
-    )
-    logits = rng.standard_normal(shared.shape) @ np.linalg.inv(np.linalg.cholesky(shift.precision))
-    logits += POWER_SD * doubt * shift.logits / shift.power
+    power_noise = shared_noise[:, :1]
+    reference_noise = shared_noise[:, 1:]
+    prevalence = variation.sizes / variation.sizes.sum()
+    shift = most_probable_shift(probabilities, prevalence, variation.typical_distance, variation.power, inflation)
+
+    # Each draw's departure from the most probable shift.
+    covariance_root = np.linalg.inv(np.linalg.cholesky(shift.precision))
+    logits = rng.standard_normal(reference_noise.shape) @ covariance_root
+    logits += POWER_SD * power_noise * shift.logits / shift.power
     inflation *= bias_factor(len(probabilities), shift.selected)
-    logits += inflation * bias_draws(variation, shared, rng) + extra_bias * rng.standard_normal(shared.shape)
-    if strange is None or not strange.any():
+    donor_bias = inflation * bias_draws(variation, reference_noise, rng)
+    logits += donor_bias + extra_bias * rng.standard_normal(reference_noise.shape)
+
+    if is_outlier is None or not is_outlier.any():
         draws = draw_types(shift.probabilities, logits, rng)
     else:
-        rest, apart = (draw_types(shift.probabilities[marks], logits, rng) for marks in (~strange, strange))
-        apart[1::2] = rng.multinomial(strange.sum(), _destinations(rest[1::2], variation.sizes, rng))
-        draws = rest + apart
+        inliers = draw_types(shift.probabilities[~is_outlier], logits, rng)
+        outliers = draw_types(shift.probabilities[is_outlier], logits, rng)
+        outliers[1::2] = rng.multinomial(is_outlier.sum(), _outlier_composition(inliers[1::2], variation.sizes, rng))
+        draws = inliers + outliers
     return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities)
 
 
-def _destinations(rest: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Share strange cells out roughly like the `rest`, or give them all to a type that the reference hardly knows."""
-    alike = dirichlet(ALIKE * rest / (rest.sum(1, keepdims=True) + ALIKE) + 1 / len(sizes), rng)
-    odds = np.r_[1 / sizes, 1]
-    picks = rng.multinomial(1, odds / odds.sum(), len(rest))
-    return picks[:, :-1] + picks[:, -1:] * alike
+def _outlier_composition(inliers: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Share outliers out roughly like the `inliers`, or give them all to a type that the reference hardly knows."""
+    concentration = OUTLIER_CONCENTRATION * inliers / (inliers.sum(1, keepdims=True) + OUTLIER_CONCENTRATION)
+    like_inliers = dirichlet(concentration + 1 / len(sizes), rng)
+    odds = np.r_[1 / sizes, 1]  # of each type taking them all, and of sharing them out
+    choices = rng.multinomial(1, odds / odds.sum(), len(inliers))
+    return choices[:, :-1] + choices[:, -1:] * like_inliers
 
 
-def imagined_cells(n_types: int) -> float:
+def pseudocount(n_types: int) -> float:
     """Return the population's Dirichlet prior: Jeffreys's, but four cells at most, lest many types swamp the data."""
     return min(0.5, 4 / n_types)
 
 
 def population_draws(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw the prevalences of the population from which these numbers of cells, `(n_draws, n_types)`, were taken."""
-    return dirichlet(cells + imagined_cells(cells.shape[-1]), rng)
+    return dirichlet(cells + pseudocount(cells.shape[-1]), rng)
 
 
 def draw_types(probabilities: np.ndarray, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -184,25 +199,31 @@ def _count_types(
     probabilities: np.ndarray, weights: np.ndarray, pool: np.ndarray, starts: np.ndarray, counts: np.ndarray
 ) -> None:
     n_types, n_draws = weights.shape
-    kinds, chances = np.empty(n_types, np.int64), np.empty(n_types, np.float32)
+    candidates = np.empty(n_types, np.int64)
+    chances = np.empty(n_types, np.float32)
     left = np.empty(n_draws, np.float32)
     for cell in range(len(probabilities)):
-        uniform, n_kinds = pool[starts[cell] :], 0
-        for kind in range(n_types):
-            if probabilities[cell, kind] > NEGLIGIBLE * uniform[kind]:
-                kinds[n_kinds], chances[n_kinds] = kind, max(probabilities[cell, kind], NEGLIGIBLE)
-                n_kinds += 1
+        uniform = pool[starts[cell] :]
+        n_candidates = 0
+        for label in range(n_types):
+            if probabilities[cell, label] > NEGLIGIBLE * uniform[label]:
+                candidates[n_candidates] = label
+                chances[n_candidates] = max(probabilities[cell, label], NEGLIGIBLE)
+                n_candidates += 1
         left[:] = 0
-        for k in range(n_kinds):
-            weight, chance = weights[kinds[k]], chances[k]
+        for k in range(n_candidates):
+            weight = weights[candidates[k]]
+            chance = chances[k]
             for draw in range(n_draws):
                 left[draw] += chance * weight[draw]
         for draw in range(n_draws):
             left[draw] *= uniform[draw]
-        for k in range(n_kinds):
+        for k in range(n_candidates):
             # The last type takes whatever rounding has left over.
-            weight, chance, count = weights[kinds[k]], chances[k], counts[kinds[k]]
-            chance = chance if k < n_kinds - 1 else np.float32(np.inf)
+            weight = weights[candidates[k]]
+            chance = chances[k]
+            count = counts[candidates[k]]
+            chance = chance if k < n_candidates - 1 else np.float32(np.inf)
             for draw in range(n_draws):
                 before = left[draw]
                 left[draw] = before - chance * weight[draw]

@@ -41,13 +41,17 @@ def paper_model(
     expected = (jnp.exp(types - log_totals)[:, None] * jnp.exp(rows)).sum(0) * (counts.sum() / alpha.sum())
     numpyro.factor("counts", (counts * jnp.log(expected + 1e-30) - expected).sum())
     if sigma is not None:
-        for name, logs, prior in (
-            ("types", jax.nn.log_softmax(types), alpha),
-            ("rows", rows - log_totals[:, None], beta),
-        ):
-            ratios = logs - jnp.log(prior)
-            centred = ratios - ratios.mean(-1, keepdims=True)
-            numpyro.factor(f"{name}_prior", -(centred**2).sum() / (2 * sigma**2) - (prior * logs).sum())
+        _swap_in_logistic_normal("types_prior", jax.nn.log_softmax(types), alpha, sigma)
+        _swap_in_logistic_normal("rows_prior", rows - log_totals[:, None], beta, sigma)
+
+
+def _swap_in_logistic_normal(name: str, logs: jax.Array, concentration: jax.Array, sigma: jax.Array) -> None:
+    """Add a logistic-normal prior on these log-proportions and take out their Dirichlet prior, up to constants."""
+    log_ratios = logs - jnp.log(concentration)
+    centred = log_ratios - log_ratios.mean(-1, keepdims=True)
+    log_normal = -(centred**2).sum() / (2 * sigma**2)
+    log_dirichlet = (concentration * logs).sum()
+    numpyro.factor(name, log_normal - log_dirichlet)
 
 
 def hierarchical_model(probabilities: jax.Array, prevalence: jax.Array, power: float, bias_scale: jax.Array) -> None:
@@ -61,5 +65,5 @@ def hierarchical_model(probabilities: jax.Array, prevalence: jax.Array, power: f
     implied = n_cells * prevalence * jnp.exp(shift / power)
     numpyro.factor("cells", jnp.log(probabilities @ jnp.exp(shift)).sum() - power * implied.sum())
     bias = numpyro.sample("bias", dist.MultivariateStudentT(TAIL_DF, jnp.zeros(n_types), bias_scale))
-    doubt = numpyro.sample("doubt", dist.Normal(0, POWER_SD))
-    numpyro.deterministic("logits", shift * (1 + doubt / power) + bias)
+    power_noise = numpyro.sample("power_noise", dist.Normal(0, POWER_SD))
+    numpyro.deterministic("logits", shift * (1 + power_noise / power) + bias)

@@ -1,10 +1,10 @@
 """Stored results as tables."""
 
+from .._result import Draws
 from ._comparison import comparison
 from ._diagnostics import confusion, diagnostics, flags, merges, separation, tradeoffs
 from ._handover import arviz, composition, probabilities, samples, settings
 from ._prevalence import draws, prevalence, ratio, truth
-from ._results import Draws
 from ._validation import validation
 
 __all__ = [

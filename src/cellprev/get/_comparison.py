@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks import proportion
-from .._layout import current_samples, signature, stored
-from ._results import names
+from .._result import ComparisonResult, PrevalenceResult, load
 
 
 def comparison(adata: AnnData, *, level: float = 0.95, key: str = "comparison") -> pd.DataFrame:
@@ -22,30 +20,26 @@ def comparison(adata: AnnData, *, level: float = 0.95, key: str = "comparison") 
     `p_value`, `q_value`, `significant`
         The last two follow Benjamini and Hochberg. A reference type is not tested, and has NaN.
     """
-    from scipy import stats
-
-    result = stored(adata, key, "compare")
-    current_samples(adata, result)
-    if (source := adata.uns.get(result["params"]["key"])) is not None and signature(source) != result["source"]:
+    stored = load(adata, key, ComparisonResult)
+    stored.provenance.check(adata)
+    result = stored.result
+    source_key = stored.params["key"]
+    if source_key in adata.uns and load(adata, source_key, PrevalenceResult).result.checksum != result.source_checksum:
         raise ValueError(
             "This comparison is stale: the prevalences were estimated anew. Run `cellprev.tl.compare` again."
         )
-    types, groups = names(result["types"]), names(result["groups"])
-    effect, error, df = (result[name].ravel() for name in ("effect", "error", "df"))
-    tested, margin = error > 0, error * stats.t.ppf((1 + proportion("level", level)) / 2, df)
-    p, q = np.full((2, len(effect)), np.nan)
-    p[tested] = 2 * stats.t.sf(np.abs(effect[tested]) / error[tested], df[tested])
-    q[tested] = stats.false_discovery_control(p[tested])
+    bounds = result.interval(level)
+    q_values = result.q_values.ravel()
     return pd.DataFrame(
         {
-            "cell_type": np.tile(types, len(groups)),
-            "group": np.repeat(groups, len(types)),
-            "baseline": str(result["params"]["baseline"]),
-            "effect": effect,
-            "lower": effect - margin,
-            "upper": effect + margin,
-            "p_value": p,
-            "q_value": q,
-            "significant": q <= result["params"]["fdr"],
+            "cell_type": np.tile(result.types, len(result.groups)),
+            "group": np.repeat(result.groups, len(result.types)),
+            "baseline": stored.params["baseline"],
+            "effect": result.effect.ravel(),
+            "lower": bounds.lower.ravel(),
+            "upper": bounds.upper.ravel(),
+            "p_value": result.p_values.ravel(),
+            "q_value": q_values,
+            "significant": q_values <= stored.params["fdr"],
         }
     )

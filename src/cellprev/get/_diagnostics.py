@@ -1,7 +1,7 @@
 """What to know before trusting a result."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,51 +9,80 @@ from anndata import AnnData
 
 from .. import core
 from .._input import obs
-from .._layout import current_samples, stored
+from .._result import ConfusionResult, Draws, PrevalenceResult, Stored, load
 from ..core import R_HAT_LIMIT
-from ._results import Draws, method_draws, methods, names, rows
 
 MANY_SINGULAR = 0.2  # share of a bootstrap's draws
 
 
-def _merge_rows(result: dict[str, Any], method: str) -> list[tuple[str, str, str, str]]:
-    merge, types = result["methods"][method]["merge"], names(result["types"])
+class _MergedGroup(NamedTuple):
+    method: str
+    cell_type: str
+    members: str
+    reason: str
+
+
+def _merged_groups(result: PrevalenceResult, method: str) -> list[_MergedGroup]:
+    merge = result.methods[method].merge
     return [
-        (method, str(merge["names"][group]), " + ".join(types[merge["groups"] == group]), str(reason))
-        for group, reason in enumerate(merge["reasons"])
+        _MergedGroup(method, str(merge.names[group]), " + ".join(result.types[merge.groups == group]), str(reason))
+        for group, reason in enumerate(merge.reasons)
         if reason
     ]
 
 
 def merges(adata: AnnData, *, key: str = "prevalence") -> pd.DataFrame:
     """Return the types that each method merged, with the columns `method`, `cell_type`, `members` and `reason`."""
-    result = stored(adata, key, "prevalence")
-    found = [row for method in methods(result, None) for row in _merge_rows(result, method)]
-    return pd.DataFrame(found, columns=["method", "cell_type", "members", "reason"])
+    result = load(adata, key, PrevalenceResult).result
+    groups = [group for method in result.methods for group in _merged_groups(result, method)]
+    return pd.DataFrame(groups, columns=list(_MergedGroup._fields))
 
 
-def _tradeoffs(draws: Draws, level: float, at_least: int) -> pd.DataFrame:
+class _Tradeoff(NamedTuple):
+    sample: str
+    first: str
+    second: str
+    correlation: float
+    confounded: bool
+    estimate: float  # of the pair's sum, as are the bounds
+    lower: float
+    upper: float
+
+
+def _tradeoffs(draws: Draws, level: float, at_least: int) -> list[_Tradeoff]:
+    """Return each sample's confounded pairs, and its most anticorrelated others up to `at_least` pairs."""
     first, second = np.triu_indices(len(draws.types), 1)
-    found = []
-    for sample, estimate, values, n_cells in zip(
-        draws.samples, draws.estimates, draws.values, draws.n_cells, strict=True
-    ):
+    pairs = []
+    for number, sample in enumerate(draws.samples):
+        values = draws.values[number]
         values = values[~np.isnan(values[:, 0])].astype(float)
         if len(values) < 2 or not len(first):
             continue
-        covariance = np.cov(values.T)
-        a, b, between = covariance[first, first], covariance[second, second], covariance[first, second]
-        total, smaller = estimate[first] + estimate[second], np.minimum(a, b)
-        # Their sum is known better than either, and the doubt is large beside the sum and beyond a few cells.
-        confounded = (a + b + 2 * between < 0.5 * smaller) & (smaller**0.5 > np.maximum(0.1 * total, 3 / n_cells))
-        correlation = between / np.sqrt(a * b + 1e-30)
-        for pair in np.lexsort((correlation, ~confounded))[: max(confounded.sum(), at_least)]:
-            i, j = first[pair], second[pair]
-            bounds = core.interval(values[:, [i]] + values[:, [j]], level=level)
-            about = total[pair], min(bounds.lower[0], total[pair]), max(bounds.upper[0], total[pair])
-            found.append((sample, draws.types[i], draws.types[j], correlation[pair], confounded[pair], *about))
-    columns = ["sample", "first", "second", "correlation", "confounded", "estimate", "lower", "upper"]
-    return pd.DataFrame(found, columns=columns).astype({"confounded": bool})
+        matrix = np.cov(values.T)
+        first_var = matrix[first, first]
+        second_var = matrix[second, second]
+        covariance = matrix[first, second]
+        correlation = covariance / np.sqrt(first_var * second_var + 1e-30)
+        totals = draws.estimates[number, first] + draws.estimates[number, second]
+        smaller_var = np.minimum(first_var, second_var)
+        sum_is_better_known = first_var + second_var + 2 * covariance < 0.5 * smaller_var
+        both_are_uncertain = smaller_var**0.5 > np.maximum(0.1 * totals, 3 / draws.n_cells[number])
+        confounded = sum_is_better_known & both_are_uncertain
+        n_shown = max(confounded.sum(), at_least)
+        for pair in np.lexsort((correlation, ~confounded))[:n_shown]:
+            bounds = core.interval(values[:, [first[pair]]] + values[:, [second[pair]]], level=level)
+            tradeoff = _Tradeoff(
+                sample=sample,
+                first=draws.types[first[pair]],
+                second=draws.types[second[pair]],
+                correlation=correlation[pair],
+                confounded=confounded[pair],
+                estimate=totals[pair],
+                lower=min(bounds.lower[0], totals[pair]),
+                upper=max(bounds.upper[0], totals[pair]),
+            )
+            pairs.append(tradeoff)
+    return pairs
 
 
 def tradeoffs(
@@ -71,36 +100,45 @@ def tradeoffs(
     The columns `sample`, `first`, `second`, the `correlation` of their fractions among the sequenced cells,
     `confounded`, and the `estimate`, `lower` and `upper` of their sum.
     """
-    result = stored(adata, key, "prevalence")
-    present = current_samples(adata, result, samples)
-    return _tradeoffs(method_draws(result, methods(result, method)[0], "cells", present), level, 3)
+    stored = load(adata, key, PrevalenceResult)
+    present = stored.provenance.check(adata, samples)
+    draws = stored.result.draws(stored.result.method_names(method)[0], "cells", present)
+    pairs = _tradeoffs(draws, level, at_least=3)
+    return pd.DataFrame(pairs, columns=list(_Tradeoff._fields)).astype({"confounded": bool})
 
 
-def _measured(result: dict[str, Any], method: str, field: str) -> np.ndarray:
-    return result["methods"][method]["diagnostics"].get(field, np.full(len(result["samples"]), np.nan))
+def _flags(result: PrevalenceResult, method: str, samples: np.ndarray) -> pd.DataFrame:
+    fit = result.methods[method]
+    problems = {
+        f"the sampler missed an R-hat of {R_HAT_LIMIT}": fit.diagnostic("r_hat") > R_HAT_LIMIT,
+        "the moment solution is infeasible: it leaves the simplex": fit.diagnostic("feasible") == 0,
+        "many bootstrap matrices were singular": fit.diagnostic("singular") > MANY_SINGULAR,
+    }
+    rows = result.rows(samples)
+    reasons = []
+    for row in rows:
+        texts = [str(result.reasons[row])] + [text for text, applies in problems.items() if applies[row]]
+        reasons.append("; ".join(text for text in texts if text))
+    return pd.DataFrame(
+        {
+            "sample": samples,
+            "method": method,
+            "flagged": [bool(reason) for reason in reasons],
+            "reason": reasons,
+            "unknown_fraction": result.unknown_fraction[rows],
+            "n_cells": result.n_cells[rows],
+            "n_labelled": result.n_labelled[rows],
+        }
+    )
 
 
 def flags(
     adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Names = None, key: str = "prevalence"
 ) -> pd.DataFrame:
     """Return the columns of :func:`diagnostics` that are quick to get: the flags, their reasons and the sizes."""
-    result = stored(adata, key, "prevalence")
-    present, tables = current_samples(adata, result, samples), []
-    index = rows(result, present)
-    for name in methods(result, method):
-        checks = {
-            f"the sampler missed an R-hat of {R_HAT_LIMIT}": _measured(result, name, "r_hat") > R_HAT_LIMIT,
-            "the moment solution is infeasible: it leaves the simplex": _measured(result, name, "feasible") == 0,
-            "many bootstrap matrices were singular": _measured(result, name, "singular") > MANY_SINGULAR,
-        }
-        reasons = [
-            "; ".join(filter(None, [str(result["reasons"][row]), *(text for text, hit in checks.items() if hit[row])]))
-            for row in index
-        ]
-        columns = {"sample": present, "method": name, "flagged": list(map(bool, reasons)), "reason": reasons}
-        tables.append(
-            pd.DataFrame(columns | {f: result[f][index] for f in ("unknown_fraction", "n_cells", "n_labelled")})
-        )
+    stored = load(adata, key, PrevalenceResult)
+    present = stored.provenance.check(adata, samples)
+    tables = [_flags(stored.result, name, present) for name in stored.result.method_names(method)]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -126,19 +164,25 @@ def diagnostics(
     `n_cells`, `n_labelled`
         The sample's size.
     """
-    result, tables = stored(adata, key, "prevalence"), []
-    for name, table in flags(adata, method=method, samples=samples, key=key).groupby("method", sort=False):
-        present = names(table["sample"])
+    stored = load(adata, key, PrevalenceResult)
+    present = stored.provenance.check(adata, samples)
+    result = stored.result
+    rows = result.rows(present)
+    tables = []
+    for name in result.method_names(method):
+        table = _flags(result, name, present)
         confounded: dict[str, list[str]] = {sample: [] for sample in present}
-        for pair in _tradeoffs(method_draws(result, name, "cells", present), 0.95, 0).itertuples():
+        for pair in _tradeoffs(result.draws(name, "cells", present), level=0.95, at_least=0):
             text = f"{pair.first} + {pair.second} = {pair.estimate:.1%} ({pair.lower:.1%} to {pair.upper:.1%})"
             confounded[pair.sample].append(text)
-        merged = [title if title == parts else f"{title} = {parts}" for _, title, parts, _ in _merge_rows(result, name)]
-        fields = "r_hat", "ess", "divergences", "condition"
-        measured = {field: _measured(result, name, field)[rows(result, present)] for field in fields}
-        tables.append(
-            table.assign(confounded=list(map("; ".join, confounded.values())), merged="; ".join(merged), **measured)
+        table["confounded"] = ["; ".join(confounded[sample]) for sample in present]
+        table["merged"] = "; ".join(
+            group.members if group.cell_type == group.members else f"{group.cell_type} = {group.members}"
+            for group in _merged_groups(result, name)
         )
+        for diagnostic in "r_hat", "ess", "divergences", "condition":
+            table[diagnostic] = result.methods[name].diagnostic(diagnostic)[rows]
+        tables.append(table)
     return pd.concat(tables, ignore_index=True)
 
 
@@ -148,12 +192,13 @@ def confusion(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
     `key` names a result of :func:`cellprev.tl.confusion` or of :func:`cellprev.tl.prevalence`. By default it is the
     first of these that exists.
     """
-    result = stored(
-        adata, key or ("confusion" if "confusion" in adata.uns else "prevalence"), "confusion", "prevalence"
-    )
-    current_samples(adata, result)
-    types, outputs = pd.Index(names(result["types"]), name="cell_type"), names(result["confusion"]["outputs"])
-    return pd.DataFrame(result["confusion"]["counts"].copy(), types, pd.Index(outputs, name="output"))
+    key = key or ("confusion" if "confusion" in adata.uns else "prevalence")
+    stored: Stored[Any] = load(adata, key, ConfusionResult, PrevalenceResult)
+    stored.provenance.check(adata)
+    result = stored.result.confusion if isinstance(stored.result, PrevalenceResult) else stored.result
+    types = pd.Index(result.types, name="cell_type")
+    outputs = pd.Index(result.outputs, name="output")
+    return pd.DataFrame(result.counts.copy(), types, outputs)
 
 
 def separation(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:

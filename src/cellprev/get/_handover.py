@@ -7,10 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._input import obs
-from .._layout import stored
-from .._messages import examples
+from .._result import ComparisonResult, PrevalenceResult, Stored, ValidationResult, load, load_probabilities
 from ._prevalence import draws
-from ._results import methods, names
 
 
 def composition(adata: AnnData, **options: Any) -> pd.DataFrame:
@@ -61,16 +59,16 @@ def probabilities(adata: AnnData, *, key: str = "prevalence") -> pd.DataFrame:
     By default they come from :func:`cellprev.tl.prevalence`, and are recalibrated to the composition that its first
     method estimated for the cell's sample. `key="predicted_type"` gives those of :func:`cellprev.tl.classify`.
     """
-    table = f"{key}_probabilities"
-    if table not in adata.obsm or table not in adata.uns:
-        raise ValueError(f"There are no probabilities for `key={key!r}`. `obsm` has: {examples(adata.obsm, 20)}.")
-    return pd.DataFrame(np.array(adata.obsm[table]), adata.obs_names, names(adata.uns[table]["types"]))
+    return load_probabilities(adata, key)
 
 
 def settings(adata: AnnData, *, key: str = "prevalence") -> dict[str, Any]:
     """Return the options with which a result was made, and the version of cellprev that made it."""
-    result = stored(adata, key, "prevalence", "validate", "compare")
-    found = result["params"] | {f"reference_{name}": value for name, value in result.get("reference", {}).items()}
-    found = {name: np.asarray(value).tolist() for name, value in sorted(found.items())}
-    run = {"methods": methods(result, None)} if "methods" in result else {}
-    return {"cellprev_version": str(result["cellprev_version"]), **run, **found}
+    stored: Stored[Any] = load(adata, key, PrevalenceResult, ValidationResult, ComparisonResult)
+    run: dict[str, Any] = {"cellprev_version": stored.cellprev_version}
+    options = dict(stored.params)
+    if isinstance(stored.result, PrevalenceResult):
+        run["methods"] = stored.result.method_names()
+        options["reference_n_donors"] = stored.result.reference_n_donors
+        options["reference_n_cells"] = stored.result.reference_n_cells
+    return run | dict(sorted(options.items()))

@@ -1,7 +1,6 @@
 """Compositions, and the quantities derived from them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,56 +8,64 @@ from anndata import AnnData
 from scipy.sparse.csgraph import connected_components
 
 from .._input import obs
-from .._layout import current_samples, stored
 from .._messages import examples
+from .._result import Draws, Merge, PrevalenceResult, Stored, load
 from ..core import membership, rates
-from ._results import Draws, method_draws, methods, names, rows
 
 Names = str | Sequence[str]
 
 
-def _lineages(adata: AnnData, result: dict[str, Any], groups: obs.Grouping | str) -> np.ndarray:
+def _grouping_from_column(adata: AnnData, stored: Stored[PrevalenceResult], key: str) -> dict[str, list[str]]:
+    """Return the types that go with each coarser label in `obs[key]`."""
+    coarse = obs.labels(adata, key, [], "groups")
+    label_key = stored.params.get("label_key")
+    if label_key is None:
+        raise ValueError("`groups` can name a column only if `obs` has the types too. Pass a mapping.")
+    fine = obs.labels(adata, label_key, [])
+    is_in_result = np.isin(fine.codes, np.flatnonzero(obs.positions(fine.names, stored.result.types) >= 0))
+    return {
+        str(name): fine.take(is_in_result & (coarse.codes == code)).names.tolist()
+        for code, name in enumerate(coarse.names)
+    }
+
+
+def _lineages(adata: AnnData, stored: Stored[PrevalenceResult], groups: obs.Grouping | str) -> np.ndarray:
     """Return the name of each type's group. A type that is in none keeps its own."""
-    types = names(result["types"])
-    if isinstance(groups, str):
-        coarse, label_key = obs.labels(adata, groups, [], "groups"), result["params"].get("label_key")
-        if label_key is None:
-            raise ValueError("`groups` can name a column only if `obs` has the types too. Pass a mapping.")
-        fine = obs.labels(adata, label_key, [])
-        both = (fine.codes >= 0) & (coarse.codes >= 0) & np.r_[obs.positions(fine.names, types) >= 0, False][fine.codes]
-        groups = {
-            str(name): fine.take(both & (coarse.codes == code)).names.tolist() for code, name in enumerate(coarse.names)
-        }
-    given = obs.grouped(groups, types, "groups")
-    return np.where(given == "", types, given)
+    grouping = _grouping_from_column(adata, stored, groups) if isinstance(groups, str) else groups
+    given = obs.grouped(grouping, stored.result.types, "groups")
+    return np.where(given == "", stored.result.types, given)
 
 
-def _merged(result: dict[str, Any]) -> np.ndarray:
+def _common_merge(result: PrevalenceResult) -> np.ndarray:
     """Return the name of each type's group under the merges of all methods together."""
-    merges, types = [method["merge"] for method in result["methods"].values()], names(result["types"])
-    linked = connected_components(sum(merge["groups"][:, None] == merge["groups"] for merge in merges))[1]
+    merges = [method.merge for method in result.methods.values()]
+    merged_by_any = sum(merge.groups[:, None] == merge.groups for merge in merges)
+    n_groups, groups = connected_components(merged_by_any)
 
     def name(members: np.ndarray) -> str:
-        own = (merge for merge in merges if len(set(merge["groups"][members])) == 1)
-        return next((str(merge["names"][merge["groups"][members][0]]) for merge in own), " + ".join(types[members]))
+        for merge in merges:
+            own_groups = np.unique(merge.groups[members])
+            if len(own_groups) == 1:
+                return str(merge.names[own_groups[0]])
+        return " + ".join(result.types[members])
 
-    return np.array([name(linked == group) for group in range(linked.max() + 1)])[linked]
+    return np.array([name(groups == group) for group in range(n_groups)])[groups]
 
 
-def _weights(result: dict[str, Any], method: str, by_type: np.ndarray) -> np.ndarray:
+def _weights(method: str, merge: Merge, by_type: np.ndarray) -> np.ndarray:
     """Turn a matrix that sums types, `(n_types, n_sums)`, into one that sums what the method estimated."""
-    merge = result["methods"][method]["merge"]
-    member = membership(merge["groups"])
-    weights = member.T @ by_type / member.sum(0)[:, None]
-    if (split := (weights % 1).any(1)).any():
+    to_groups = membership(merge.groups)
+    weights = to_groups.T @ by_type / to_groups.sum(0)[:, None]
+    is_split = (weights % 1).any(1)
+    if is_split.any():
         raise ValueError(
-            f"{method!r} merged types into {examples(names(merge['names'])[split])}, which this would split. Choose "
+            f"{method!r} merged types into {examples(merge.names[is_split])}, which this would split. Choose "
             "another `method`, or keep them apart with `merge_within` in `tl.prevalence`."
         )
     return weights
 
 
-def _marked(selection: Names, types: np.ndarray, groups: np.ndarray, argument: str) -> np.ndarray:
+def _selected(selection: Names, types: np.ndarray, groups: np.ndarray, argument: str) -> np.ndarray:
     """Mark the types that are named, on their own or by their group."""
     wanted = obs.as_list(selection)
     obs.located(wanted or [""], np.unique(np.r_[types, groups]), argument)
@@ -77,7 +84,7 @@ def _quotient(draws: Draws, top: np.ndarray, bottom: np.ndarray) -> Draws:
 
 def _derived(
     adata: AnnData,
-    key: str,
+    stored: Stored[PrevalenceResult],
     method: Names | None,
     scope: str,
     samples: obs.Names,
@@ -85,22 +92,31 @@ def _derived(
     among: Names | None,
     merged: bool,
 ) -> list[Draws]:
-    result = stored(adata, key, "prevalence")
-    present, types = current_samples(adata, result, samples), names(result["types"])
+    """Return each wanted method's draws, summed and rescaled as the options of `prevalence` ask."""
+    result = stored.result
+    present = stored.provenance.check(adata, samples)
     if merged and groups is not None:
         raise ValueError("Give either `merged` or `groups`.")
-    common = _merged(result) if merged else None if groups is None else _lineages(adata, result, groups)
-    found = []
-    for name in methods(result, method):
-        draws = method_draws(result, name, scope, present)
-        if common is not None or among is not None:
-            labels = draws.types[result["methods"][name]["merge"]["groups"]] if common is None else common
-            inside = np.ones(len(types), bool) if among is None else _marked(among, types, labels, "among")
-            sums = obs.in_order(labels[inside]).names
-            top = _weights(result, name, (labels[:, None] == sums) * inside[:, None])
-            draws = _quotient(draws, top, top.sum(1, keepdims=True))._replace(types=sums)
-        found.append(draws)
-    return found
+    common_groups = None
+    if merged:
+        common_groups = _common_merge(result)
+    elif groups is not None:
+        common_groups = _lineages(adata, stored, groups)
+
+    derived = []
+    for name in result.method_names(method):
+        draws = result.draws(name, scope, present)
+        if common_groups is not None or among is not None:
+            merge = result.methods[name].merge
+            type_groups = merge.names[merge.groups] if common_groups is None else common_groups
+            included = np.ones(len(result.types), bool)
+            if among is not None:
+                included = _selected(among, result.types, type_groups, "among")
+            group_names = obs.in_order(type_groups[included]).names
+            top = _weights(name, merge, (type_groups[:, None] == group_names) * included[:, None])
+            draws = _quotient(draws, top, top.sum(1, keepdims=True))._replace(types=group_names)
+        derived.append(draws)
+    return derived
 
 
 def prevalence(
@@ -146,7 +162,7 @@ def prevalence(
     -------
     A long table with the columns `sample`, `cell_type`, `method`, `estimate`, `lower` and `upper`.
     """
-    found = _derived(adata, key, method, scope, samples, groups, among, merged)
+    found = _derived(adata, load(adata, key, PrevalenceResult), method, scope, samples, groups, among, merged)
     return pd.concat([draws.table(level, interval) for draws in found], ignore_index=True)
 
 
@@ -162,8 +178,9 @@ def draws(
     key: str = "prevalence",
 ) -> Draws:
     """Return the draws of one method, by default the first. The options are those of :func:`prevalence`."""
-    first = methods(stored(adata, key, "prevalence"), method)[0]
-    return _derived(adata, key, first, scope, samples, groups, among, merged)[0]
+    stored = load(adata, key, PrevalenceResult)
+    first = stored.result.method_names(method)[0]
+    return _derived(adata, stored, first, scope, samples, groups, among, merged)[0]
 
 
 def ratio(
@@ -182,15 +199,22 @@ def ratio(
     Without a `denominator`, it is the ratio to all cells. A bound is infinite where the denominator may be zero. The
     options and the columns are those of :func:`prevalence`.
     """
-    result = stored(adata, key, "prevalence")
-    present, types, tables = current_samples(adata, result, samples), names(result["types"]), []
-    above = _marked(numerator, types, types, "numerator")
-    below = np.ones(len(types), bool) if denominator is None else _marked(denominator, types, types, "denominator")
-    title = f"{' + '.join(types[above])} to {'all' if denominator is None else ' + '.join(types[below])}"
-    for name in methods(result, method):
-        top, bottom = (_weights(result, name, marks[:, None]) for marks in (above, below))
-        found = _quotient(method_draws(result, name, scope, present), top, bottom)
-        tables.append(found._replace(types=np.array([title])).table(level, "equal-tailed"))
+    stored = load(adata, key, PrevalenceResult)
+    present = stored.provenance.check(adata, samples)
+    result = stored.result
+    types = result.types
+    above = _selected(numerator, types, types, "numerator")
+    below = np.ones(len(types), bool) if denominator is None else _selected(denominator, types, types, "denominator")
+    above_name = " + ".join(types[above])
+    below_name = "all" if denominator is None else " + ".join(types[below])
+    tables = []
+    for name in result.method_names(method):
+        merge = result.methods[name].merge
+        top = _weights(name, merge, above[:, None])
+        bottom = _weights(name, merge, below[:, None])
+        ratios = _quotient(result.draws(name, scope, present), top, bottom)
+        ratios = ratios._replace(types=np.array([f"{above_name} to {below_name}"]))
+        tables.append(ratios.table(level, "equal-tailed"))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -208,21 +232,31 @@ def truth(
     It has the samples in which every cell has a label in `label_key`, and every type and merged type of the result.
     By default the labels are the result's own, for the samples that were estimated in spite of them.
     """
-    result = stored(adata, key, "prevalence")
-    present, types, params = current_samples(adata, result, samples), names(result["types"]), result["params"]
+    stored = load(adata, key, PrevalenceResult)
+    present = stored.provenance.check(adata, samples)
+    result = stored.result
     if label_key is None:
-        label_key, index = params["label_key"], rows(result, present)
-        present = present[result["n_labelled"][index] < result["n_cells"][index]]
+        label_key = stored.params["label_key"]
+        was_estimated = result.n_labelled < result.n_cells
+        present = present[was_estimated[result.rows(present)]]
     if label_key is None:
         return pd.DataFrame(columns=["sample", "cell_type", "truth"])
-    units, labels = obs.units(adata, params["sample_key"], "sample_key"), obs.labels(adata, label_key, [], "truth_key")
+
+    units = obs.units(adata, stored.params["sample_key"], "sample_key")
+    labels = obs.labels(adata, label_key, [], "truth_key")
+    # The first column counts the cells without a label.
     counts = obs.tally(units.codes, labels.codes + 1, (len(units.names), len(labels.names) + 1))
     counts = counts[pd.Index(units.names).get_indexer(present)]
     complete = counts[:, 0] == 0
-    shares = rates(counts[complete, 1:]) @ (obs.positions(labels.names, types)[:, None] == np.arange(len(types)))
-    partitions = [names(m["merge"]["names"])[m["merge"]["groups"]] for m in result["methods"].values()]
-    if merged or groups is not None:
-        partitions = [_merged(result) if groups is None else _lineages(adata, result, groups)]
+    labels_to_types = obs.positions(labels.names, result.types)[:, None] == np.arange(len(result.types))
+    shares = rates(counts[complete, 1:]) @ labels_to_types
+
+    if groups is not None:
+        partitions = [_lineages(adata, stored, groups)]
+    elif merged:
+        partitions = [_common_merge(result)]
+    else:
+        partitions = [method.merge.names[method.merge.groups] for method in result.methods.values()]
     sums = {name: shares @ (partition == name) for partition in partitions for name in partition}
     wide = pd.DataFrame(sums, pd.Index(present[complete], name="sample")).rename_axis(columns="cell_type")
     return wide.stack(future_stack=True).rename("truth").reset_index()

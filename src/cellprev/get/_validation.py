@@ -5,10 +5,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks import choice
-from .._layout import current_samples, stored
-from ._results import names
+from .._result import ValidationResult, load
 
 COMMON = 0.01  # mean share of the cells
+RUN = ["regime", "method"]
+SCORES = ["error", "coverage", "width", "interval_score", "flagged"]
 
 
 def validation(adata: AnnData, *, by: str = "method", min_cells: int = 1, key: str = "validation") -> pd.DataFrame:
@@ -34,32 +35,46 @@ def validation(adata: AnnData, *, by: str = "method", min_cells: int = 1, key: s
         The share of samples that were flagged.
     """
     choice("by", by, ("method", "cell_type", "sample"))
-    result = stored(adata, key, "validate")
-    current_samples(adata, result)
-    labels, numbers = ["regime", "method", "sample", "cell_type"], ["truth", "estimate", "lower", "upper", "n_cells"]
-    stored_table, level = result["table"], float(result["params"]["level"])
-    table = pd.DataFrame(
-        {n: names(stored_table[n]) for n in labels} | {n: stored_table[n] for n in [*numbers, "flagged"]}
-    )
-    table["merged"] = stored_table["merged"]
-    table = table[table["n_cells"] >= min_cells].copy()
-    miss = np.maximum(table["lower"] - table["truth"], table["truth"] - table["upper"]).clip(lower=0).fillna(1)
-    table["error"], table["coverage"] = (table["estimate"] - table["truth"]).abs(), miss <= 0.5 / table["n_cells"]
-    table["width"] = table["upper"] - table["lower"]
-    table["interval_score"] = table["width"] + 2 / (1 - level) * miss
+    stored = load(adata, key, ValidationResult)
+    stored.provenance.check(adata)
+    level = float(stored.params["level"])
+    table = stored.result.table
+    table = _with_scores(table[table["n_cells"] >= min_cells], level)
     if by == "sample":
         return table.assign(level=level)
+    summary = _by_cell_type(table) if by == "cell_type" else _by_method(table)
+    return summary.assign(level=level).reset_index()
 
-    scores, keys = ["error", "coverage", "width", "interval_score", "flagged"], ["regime", "method"]
-    if by == "cell_type":
-        summary = table.groupby([*keys, by], sort=False)[["truth", *scores]].mean()
-    else:
-        common = table.groupby([*keys, "cell_type"])["truth"].transform("mean") >= COMMON
-        summary = table[common].groupby(keys, sort=False)[scores].mean()
-        summary["error"] = table.groupby([*keys, "sample"])["error"].sum().groupby(keys).mean() / 2
-        summary["rare_coverage"] = table[~common].groupby(keys)["coverage"].mean()
+
+def _with_scores(table: pd.DataFrame, level: float) -> pd.DataFrame:
+    outside = np.maximum(table["lower"] - table["truth"], table["truth"] - table["upper"])
+    miss = outside.clip(lower=0).fillna(1)  # having no interval is the worst miss
+    width = table["upper"] - table["lower"]
+    return table.assign(
+        error=(table["estimate"] - table["truth"]).abs(),
+        coverage=miss <= 0.5 / table["n_cells"],
+        width=width,
+        interval_score=width + 2 / (1 - level) * miss,
+    )
+
+
+def _insert_error_ratio(summary: pd.DataFrame) -> None:
     counting = summary["error"].xs("cc", level="method").reindex(summary.index.droplevel("method"))
     summary.insert(summary.columns.get_loc("error") + 1, "error_ratio", summary["error"] / counting.to_numpy())
-    if by == "method":
-        summary["error_ratio"] = summary["error_ratio"].mask(table.groupby(keys)["merged"].any())
-    return summary.assign(level=level).reset_index()
+
+
+def _by_cell_type(table: pd.DataFrame) -> pd.DataFrame:
+    summary = table.groupby([*RUN, "cell_type"], sort=False)[["truth", *SCORES]].mean()
+    _insert_error_ratio(summary)
+    return summary
+
+
+def _by_method(table: pd.DataFrame) -> pd.DataFrame:
+    is_common = table.groupby([*RUN, "cell_type"])["truth"].transform("mean") >= COMMON
+    summary = table[is_common].groupby(RUN, sort=False)[SCORES].mean()
+    total_variation = table.groupby([*RUN, "sample"])["error"].sum() / 2
+    summary["error"] = total_variation.groupby(RUN).mean()
+    summary["rare_coverage"] = table[~is_common].groupby(RUN)["coverage"].mean()
+    _insert_error_ratio(summary)
+    summary["error_ratio"] = summary["error_ratio"].mask(table.groupby(RUN)["merged"].any())
+    return summary

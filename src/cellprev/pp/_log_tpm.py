@@ -4,8 +4,8 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
+from .._classify import read_normalised
 from .._input import check_writable, find_expression, write
-from ._scaled import scaled
 
 
 def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6, key_added: str | None = None) -> None:
@@ -32,13 +32,16 @@ def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6
     check_writable(adata, key_added or "X")
     if not 0 < target_sum < np.inf:
         raise ValueError(f"`target_sum` must be positive, got {target_sum!r}.")
-    source, destination = find_expression(adata, layer), key_added or layer
+    source = find_expression(adata, layer)
+    destination = key_added or layer
     if source.name == "raw.X":
         raise ValueError("`X` holds negative values, so it is scaled. Call this on `adata.raw.to_adata()`.")
     if destination is None and (adata.isbacked or adata.is_view):
         raise ValueError("`X` belongs to a file or to another AnnData. Pass `key_added`, or work on a copy.")
-    result = sparse.csr_matrix(scaled(source, np.arange(adata.n_obs), np.arange(adata.n_vars), target_sum).log1p())
-    result = result.toarray() if isinstance(source.matrix, np.ndarray) else result
+    scaled = read_normalised(source, np.arange(adata.n_obs), np.arange(adata.n_vars), target_sum)
+    result = sparse.csr_matrix(scaled.log1p())
+    if isinstance(source.matrix, np.ndarray):
+        result = result.toarray()
     if destination is None:
         adata.X = result
         adata.uns["log1p"] = {"base": None}  # scanpy's mark

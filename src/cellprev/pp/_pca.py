@@ -4,9 +4,8 @@ import numpy as np
 from anndata import AnnData
 
 from .._checks import Seed
+from .._classify import PROJECTION_CELLS, TARGET_SUM, fit_projection, read_normalised
 from .._input import Genes, check_writable, find_expression, write
-from .._learn.projection import PROJECTION_CELLS, TARGET_SUM, fit_projection
-from ._scaled import scaled
 
 
 def pca(adata: AnnData, *, layer: str | None = None, rng: Seed = 0, key_added: str = "X_pca") -> None:
@@ -20,11 +19,13 @@ def pca(adata: AnnData, *, layer: str | None = None, rng: Seed = 0, key_added: s
     Sets `obsm[key_added]`.
     """
     check_writable(adata, key_added)
-    source, generator = find_expression(adata, layer), np.random.default_rng(rng)
-    genes, rows = Genes.from_var(source.var), np.sort(generator.permutation(adata.n_obs)[:PROJECTION_CELLS])
-    cells = scaled(source, rows, genes.slots, TARGET_SUM)
-    project = fit_projection(
-        cells, np.zeros(len(rows), int), TARGET_SUM, "variable", int(generator.integers(2**31))
-    ).onto(genes.slots)
+    source = find_expression(adata, layer)
+    generator = np.random.default_rng(rng)
+    genes = Genes.from_var(source.var)
+    rows = np.sort(generator.permutation(adata.n_obs)[:PROJECTION_CELLS])
+    cells = read_normalised(source, rows, genes.column_genes, TARGET_SUM)
+    no_labels = np.zeros(len(rows), int)
+    projection = fit_projection(cells, no_labels, TARGET_SUM, "variable", seed=int(generator.integers(2**31)))
+    project = projection.onto(genes.column_genes)
     blocks = source.map(lambda block, _: project(block), np.arange(adata.n_obs), "Projecting")
     write(adata, obsm={key_added: np.concatenate(list(blocks))})

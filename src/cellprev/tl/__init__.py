@@ -1,11 +1,14 @@
 """Tools: AnnData in, results stored in it."""
 
-from ._classifier import Classifier
+from .._classify import Classifier
+from .._reference import Reference, read_reference
+from ._classify import classify
 from ._compare import compare
+from ._confusion import confusion
+from ._fit_classifier import fit_classifier
+from ._fit_reference import fit_reference
 from ._gather import gather
-from ._prevalence import fit_reference, prevalence
-from ._reference import Reference, read_reference
-from ._steps import classify, confusion, fit_classifier
+from ._prevalence import prevalence
 from ._validate import validate
 
 __all__ = [

@@ -4,34 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .. import get
 from .._checks import proportion
-from .._input import check_writable, obs, write
-from .._layout import signature, stamp, storable
-from .._messages import examples, warn
+from .._input import check_writable, obs, read_design
+from .._result import ComparisonResult, PrevalenceResult, load, store
 from ..core import log_ratio_effects
-
-MAX_LEVELS = 200
-
-
-def _indicators(coded: obs.Coded, first: int = 0) -> np.ndarray:
-    return np.delete(np.eye(len(coded.names))[coded.codes], first, 1)
-
-
-def _covariate(values: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(values):
-        numbers = values.to_numpy(float, na_value=np.nan)[:, None]
-        missing, columns = ~np.isfinite(numbers[:, 0]), np.nan_to_num(numbers, posinf=0, neginf=0)
-        columns = (columns - columns.mean()) / (columns.std() or 1)
-    else:
-        coded = obs.encode(values, "covariates", MAX_LEVELS, fold=True)
-        missing, columns = coded.codes < 0, _indicators(coded)
-    if missing.any():
-        raise ValueError(f"The covariate {values.name!r} is missing in the samples {examples(values.index[missing])}.")
-    return columns[:, columns.any(0)]
 
 
 def compare(
@@ -83,52 +62,52 @@ def compare(
     """
     check_writable(adata, key_added)
     proportion("fdr", fdr)
-    draws, settings = (
-        get.draws(adata, method=method, samples=samples, groups=groups, key=key),
-        get.settings(adata, key=key),
+    source = load(adata, key, PrevalenceResult)
+    draws = get.draws(adata, method=method, samples=samples, groups=groups, key=key)
+    sample_key = source.params["sample_key"]
+    donor_key = donor_key or source.params["donor_key"]
+    covariates = obs.as_list(covariates)
+    design = read_design(
+        adata,
+        draws.samples,
+        sample_key=sample_key,
+        group_key=group_key,
+        donor_key=donor_key,
+        covariates=covariates,
+        baseline=baseline,
     )
-    units, covariates = obs.units(adata, settings["sample_key"], "sample_key"), obs.as_list(covariates)
-    donor_key = donor_key or settings["donor_key"]
-
-    def fact(column: str, argument: str) -> pd.Series:
-        return obs.per_sample(obs.column(adata, column, argument), units).loc[draws.samples]
-
-    group = obs.encode(fact(group_key, "group_key"), "group_key", MAX_LEVELS, fold=True)
-    kept, group = group.codes >= 0, group.take(group.codes >= 0)
-    if len(group.names) < 2:
-        raise ValueError(f"`group_key={group_key!r}` must hold two or more groups, but has {examples(group.names)}.")
-    if not kept.all():
-        warn(f"The samples {examples(draws.samples[~kept])} have no {group_key!r}, and are left out.")
-    first = 0 if baseline is None else int(obs.positions([baseline], group.names)[0])
-    if first < 0:
-        raise ValueError(f"`baseline={baseline!r}` is not among the groups {examples(group.names, 20)}.")
-    donors = np.arange(kept.sum())
-    if donor_key is not None:
-        codes = pd.Series(obs.units(adata, donor_key, "donor_key").codes, name=donor_key)
-        donors = pd.factorize(obs.per_sample(codes, units).loc[draws.samples[kept]])[0]
-    terms = [_indicators(group, first), np.ones((len(donors), 1))]
-    design = np.hstack(terms + [_covariate(fact(name, "covariates")[kept]) for name in covariates])
-    if np.linalg.matrix_rank(design) < design.shape[1]:
-        raise ValueError(f"The covariates {examples(covariates)} cannot be told apart from the groups or each other.")
-    values = draws.values[kept][:, ~np.isnan(draws.values[kept]).any((0, 2))]
-    if not values.size or min(values.min(), draws.estimates[kept].min()) < -1e-9 or len(draws.types) < 2:
+    estimates = draws.estimates[design.has_group]
+    values = draws.values[design.has_group]
+    values = values[:, ~np.isnan(values).any((0, 2))]  # a bootstrap draw whose matrix was singular is NaN
+    if not values.size or min(values.min(), estimates.min()) < -1e-9 or len(draws.types) < 2:
         raise ValueError(f"Log-ratios need two or more types and no negative estimates, which {draws.method!r} lacks.")
+    reference = None
+    if reference_type is not None:
+        reference = int(obs.located([reference_type], draws.types, "reference_type")[0])
 
-    effects = log_ratio_effects(
-        draws.estimates[kept].clip(0),
+    effect, standard_error, df = log_ratio_effects(
+        estimates.clip(0),
         values.clip(0),
-        draws.n_cells[kept],
-        design,
-        donors,
-        n_contrasts=len(group.names) - 1,
-        reference=None
-        if reference_type is None
-        else int(obs.located([reference_type], draws.types, "reference_type")[0]),
+        draws.n_cells[design.has_group],
+        design.matrix,
+        design.donors,
+        n_contrasts=len(design.groups),
+        reference=reference,
     )
-    params = {"group_key": group_key, "donor_key": donor_key, "covariates": storable(covariates), "fdr": fdr}
-    params |= {"baseline": str(group.names[first]), "reference_type": reference_type, "method": draws.method}
-    params |= {"n_samples": len(donors), "n_donors": int(donors.max()) + 1, "groups": storable(groups), "key": key}
-    result = {"types": draws.types, "groups": np.delete(group.names, first), **effects._asdict(), "params": params}
-    result["source"] = signature(adata.uns[key])
-    watched = [settings["sample_key"], settings["label_key"], group_key, donor_key, *covariates]
-    write(adata, uns={key_added: result | stamp(adata, "compare", None, watched)})
+
+    result = ComparisonResult(draws.types, design.groups, effect, standard_error, df, source.result.checksum)
+    params = {
+        "group_key": group_key,
+        "donor_key": donor_key,
+        "covariates": covariates,
+        "baseline": design.baseline,
+        "reference_type": reference_type,
+        "fdr": fdr,
+        "method": draws.method,
+        "groups": groups,
+        "key": key,
+        "n_samples": len(design.donors),
+        "n_donors": int(design.donors.max()) + 1,
+    }
+    columns = [sample_key, source.params["label_key"], group_key, donor_key, *covariates]
+    store(adata, key_added, result, params=params, columns=columns)

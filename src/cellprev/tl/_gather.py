@@ -9,24 +9,10 @@ from anndata import AnnData
 
 from .. import get
 from .._input import obs
-from .._layout import stamp, stored
 from .._messages import examples
-from ..get._results import names, rows
+from .._result import PrevalenceResult, concatenate, load, store
 
-PER_SAMPLE = "samples", "n_cells", "n_labelled", "reasons", "unknown_fraction"
-
-
-def _joined(parts: list[Any], indices: list[np.ndarray]) -> Any:
-    if isinstance(parts[0], dict):
-        keys = dict.fromkeys(key for part in parts for key in part)
-        # A sample that is labelled in full has no diagnostics.
-        blanks = [np.full(index.max() + 1, np.nan) for index in indices]
-        return {
-            key: _joined([p.get(key, blank) for p, blank in zip(parts, blanks, strict=True)], indices) for key in keys
-        }
-    arrays = [(names(p) if p.dtype.kind in "OUT" else p)[index] for p, index in zip(parts, indices, strict=True)]
-    fewest = min(array.shape[1] for array in arrays) if arrays[0].ndim == 3 else None
-    return np.concatenate([array if fewest is None else array[:, :fewest] for array in arrays])
+MAY_DIFFER = {"n_draws", "layer", "query_samples", "label_key", "donor_key"}  # between the results' settings
 
 
 def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
@@ -36,44 +22,39 @@ def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
     -------
     A new AnnData with the cells' `obs` and the joined result, but no expression. It can be plotted and compared.
     """
-    parts, present = (
-        [stored(adata, key, "prevalence") for adata in results],
-        [get.draws(a, key=key).samples for a in results],
-    )
-    if not parts:
+    stored = [load(adata, key, PrevalenceResult) for adata in results]
+    if not stored:
         raise ValueError("There is no result to gather.")
-
-    def identity(adata: AnnData) -> tuple[Any, ...]:
-        options = get.settings(adata, key=key) | dict.fromkeys(
-            ["n_draws", "layer", "query_samples", "label_key", "donor_key"]
-        )
-        return options, get.confusion(adata, key=key).to_dict(), get.merges(adata, key=key).to_dict()
-
-    if any(identity(adata) != identity(results[0]) for adata in results[1:]):
+    parts = [part.result.take(part.provenance.check(adata)) for part, adata in zip(stored, results, strict=True)]
+    first_setup = _setup(results[0], key)
+    if any(_setup(adata, key) != first_setup for adata in results[1:]):
         raise ValueError(
             "Results can be gathered only if they come from one reference, with the same options and merges."
         )
-    samples = pd.Index(np.concatenate(present))
+    result = concatenate(parts)
+    samples = pd.Index(result.samples)
     if samples.has_duplicates:
         raise ValueError(f"The samples {examples(samples[samples.duplicated()].unique())} are in more than one result.")
 
-    first, indices = parts[0], [rows(part, own) for part, own in zip(parts, present, strict=True)]
-    result = first | {field: _joined([part[field] for part in parts], indices) for field in PER_SAMPLE}
-    fields = "estimates", "draws", "diagnostics"
-    result["methods"] = {
-        name: method | {field: _joined([part["methods"][name][field] for part in parts], indices) for field in fields}
-        for name, method in first["methods"].items()
-    }
+    first = stored[0]
+    sample_key = first.params["sample_key"]
+    uns = {name: value for name, value in results[0].uns.items() if name == "simulated" or name.endswith("_colors")}
+    gathered = AnnData(obs=_joined_obs(results, sample_key), uns=uns)
+    store(gathered, key, result, params=first.params, columns=first.provenance.columns, sample_key=sample_key)
+    return gathered
+
+
+def _setup(adata: AnnData, key: str) -> list[dict[Any, Any]]:
+    """Return what the results must have in common."""
+    settings = {name: value for name, value in get.settings(adata, key=key).items() if name not in MAY_DIFFER}
+    return [settings, get.confusion(adata, key=key).to_dict(), get.merges(adata, key=key).to_dict()]
+
+
+def _joined_obs(results: Sequence[AnnData], sample_key: str) -> pd.DataFrame:
+    """Join the cells' tables. Where barcodes repeat, each gets its sample's name in front."""
     cells = pd.concat([obs.frame(adata.obs) for adata in results])
     if cells.index.has_duplicates:
-        cells.index = (
-            cells[first["params"]["sample_key"]].astype(str).to_numpy(object) + ":" + cells.index.to_numpy(object)
-        )
-    kept = {name: value for name, value in results[0].uns.items() if name == "simulated" or name.endswith("_colors")}
-    adata = AnnData(
-        obs=cells.astype(dict.fromkeys(cells.columns[cells.dtypes == np.dtype(object)], "category")), uns=kept
-    )
-    adata.uns[key] = result | stamp(
-        adata, "prevalence", first["params"]["sample_key"], first["made_from"]["keys"].values()
-    )
-    return adata
+        samples = cells[sample_key].astype(str).to_numpy(object)
+        cells.index = samples + ":" + cells.index.to_numpy(object)
+    text_columns = cells.columns[cells.dtypes == np.dtype(object)]
+    return cells.astype(dict.fromkeys(text_columns, "category"))

@@ -1,0 +1,185 @@
+"""A fitted classifier, and running it over cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from .._input import BLOCK_CELLS, Coded, Expression, Genes
+from .._parallel import thread_map
+from ..core import reweighted
+from .centroids import Centroids, Residuals
+from .normalise import detections
+from .projection import Projection, Projector
+
+MIN_SHARED_GENES = 0.05  # of those that the features use
+MAX_LOST_VARIANCE = 0.8  # of the features
+
+
+class Model(Protocol):
+    """A fitted map from features to probabilities."""
+
+    @property
+    def name(self) -> str:
+        """What a result's settings call it."""
+
+    def predict_proba(self, features: np.ndarray, /) -> np.ndarray:
+        """Return probabilities, `(n_cells, n_types)`, of the types that it was trained on."""
+
+
+@dataclass(frozen=True)
+class SklearnModel:
+    """A fitted scikit-learn classifier. It lives in memory only."""
+
+    estimator: Any
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
+        if hasattr(self.estimator, "predict_proba"):
+            return self.estimator.predict_proba(features)
+        return self.estimator.predict(features)[:, None] == self.estimator.classes_
+
+
+class Predictions(NamedTuple):
+    """What a classifier makes of each of some cells."""
+
+    probabilities: np.ndarray
+    residuals: np.ndarray
+    is_empty: np.ndarray  # has no counts
+    hashes: np.ndarray  # from `cell_hashes`
+
+
+class _Block(NamedTuple):
+    cells: Predictions
+    samples: np.ndarray  # those that have cells in the block
+    detected: np.ndarray  # how many cells of each express each column's gene
+
+
+class Scan(NamedTuple):
+    """The classified cells of several samples."""
+
+    cells: Predictions
+    foreign_scores: np.ndarray  # per sample: how much it expresses genes that its types do not explain
+    lost_variance: float  # the share of the features' variance that went with missing genes
+
+    def residuals(self, sample: int, rows: np.ndarray) -> Residuals:
+        """Return how some cells of one sample differ from their predicted types. Empty cells are left out."""
+        rows = rows[~self.cells.is_empty[rows]]
+        predicted = self.cells.probabilities[rows].argmax(1)
+        return Residuals(self.cells.residuals[rows], predicted, self.foreign_scores[sample])
+
+
+@dataclass(frozen=True, repr=False)
+class Classifier:
+    """A fitted classifier, from :func:`~cellprev.tl.fit_classifier`."""
+
+    types: np.ndarray
+    """Names of the cell types."""
+    sizes: np.ndarray
+    """Number of labelled cells of each."""
+    log_weights: np.ndarray  # for the types that have cells: they undo the subsampling of common types for training
+    model: Model
+    centroids: Centroids
+    training_hashes: np.ndarray  # sorted
+    use_rep: str | None
+    genes: Genes | None
+    projection: Projection | None
+
+    def __repr__(self) -> str:
+        return f"Classifier of {len(self.types)} types, from {int(self.sizes.sum()):,} cells"
+
+    def scan(self, source: Expression | np.ndarray, rows: np.ndarray, samples: np.ndarray) -> Scan:
+        """Classify the ascending `rows`. `samples` holds the sample's code for every row of `source`."""
+        if isinstance(source, np.ndarray):
+            return Scan(self._scan_embedding(source, rows), np.zeros(samples.max() + 1), lost_variance=0.0)
+        return self._scan_expression(source, rows, samples)
+
+    def _scan_embedding(self, embedding: np.ndarray, rows: np.ndarray) -> Predictions:
+        n_features = len(self.centroids.whitener)
+        if embedding.shape[1] != n_features:
+            raise ValueError(f"The embedding has {embedding.shape[1]} columns, but the reference's has {n_features}.")
+
+        def predict(block: np.ndarray) -> Predictions:
+            return self._predict(embedding[block], is_empty=np.zeros(len(block), bool))
+
+        blocks = np.split(rows, np.arange(BLOCK_CELLS, len(rows), BLOCK_CELLS))
+        return _concatenate(thread_map(predict, blocks, "Classifying"), len(rows))
+
+    def _scan_expression(self, source: Expression, rows: np.ndarray, samples: np.ndarray) -> Scan:
+        assert self.genes is not None
+        column_genes = self.genes.match(source.var)
+        projector = self._projector(source, column_genes)
+        n_samples = samples.max() + 1
+        detected = np.zeros((n_samples, len(column_genes)), np.int32)
+
+        def predictions() -> Iterator[Predictions]:
+            for block in source.map(partial(self._scan_block, projector, samples), rows, "Classifying"):
+                detected[block.samples] += block.detected
+                yield block.cells
+
+        cells = _concatenate(predictions(), len(rows))
+        predicted = cells.probabilities.argmax(1)
+        n_genes = len(self.genes)
+        is_shared = column_genes >= 0
+        is_measured = np.bincount(column_genes[is_shared], minlength=n_genes) > 0
+        foreign_scores = np.zeros(n_samples)
+        scanned = Coded(samples, np.arange(n_samples)).take(rows)
+        for sample, index in zip(scanned.names, scanned.groups(), strict=True):
+            by_gene = np.bincount(column_genes[is_shared], detected[sample, is_shared], n_genes)
+            foreign_scores[sample] = self.centroids.foreign_score(by_gene, predicted[index], is_measured)
+        return Scan(cells, foreign_scores, projector.lost_variance)
+
+    def _projector(self, source: Expression, column_genes: np.ndarray) -> Projector:
+        """Return the projection for the columns of `source`, unless too many genes are missing."""
+        assert self.genes is not None
+        assert self.projection is not None
+        n_needed = len(self.projection.selected)
+        n_found = int(np.isin(self.projection.selected, column_genes).sum())
+        projector = self.projection.onto(column_genes)
+        if n_found < MIN_SHARED_GENES * n_needed or projector.lost_variance > MAX_LOST_VARIANCE:
+            raise self.genes.mismatch(source.var, n_found, n_needed)
+        return projector
+
+    def _scan_block(
+        self, projector: Projector, samples: np.ndarray, block: sparse.csr_array, rows: np.ndarray
+    ) -> _Block:
+        features = projector(block)
+        cells = self._predict(features, is_empty=(features == -projector.offset).all(1))
+        present, groups = np.unique(samples[rows], return_inverse=True)
+        return _Block(cells, present, detections(block, groups, len(present)))
+
+    def _predict(self, features: np.ndarray, is_empty: np.ndarray) -> Predictions:
+        probabilities = np.zeros((len(features), len(self.types)), np.float32)
+        unweighted = self.model.predict_proba(features).astype(np.float32)
+        probabilities[:, self.sizes > 0] = reweighted(unweighted, self.log_weights)
+        probabilities[is_empty] = self.sizes / self.sizes.sum()
+        residuals = self.centroids.residuals(features, probabilities.argmax(1))
+        return Predictions(probabilities, residuals, is_empty, cell_hashes(features, exact=self.projection is None))
+
+
+def cell_hashes(features: np.ndarray, *, exact: bool) -> np.ndarray:
+    """Pack each cell's first features into 64 bits. Unless `exact`, the hash survives a change of normalisation."""
+    dtype = np.dtype(np.float32 if exact else np.float16)
+    columns = np.arange(8 // dtype.itemsize) % features.shape[1]
+    return np.ascontiguousarray(features[:, columns], dtype).view(np.int64)[:, 0]
+
+
+def _concatenate(blocks: Iterator[Predictions], n_cells: int) -> Predictions:
+    """Join blocks as they arrive, so that the result is never in memory twice."""
+    joined = None
+    start = 0
+    for block in blocks:
+        if joined is None:
+            joined = Predictions(*(np.empty((n_cells, *part.shape[1:]), part.dtype) for part in block))
+        stop = start + len(block.probabilities)
+        for whole, part in zip(joined, block, strict=True):
+            whole[start:stop] = part
+        start = stop
+    assert joined is not None
+    return joined

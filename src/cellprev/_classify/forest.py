@@ -1,0 +1,115 @@
+"""A fitted scikit-learn forest as plain arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+from scipy import sparse
+
+LANES = 8
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The nodes of all trees, end to end. A leaf is its own child, and holds votes in a compressed row."""
+
+    roots: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
+    vote_starts: np.ndarray
+    vote_types: np.ndarray
+    votes: np.ndarray
+
+    def __post_init__(self) -> None:
+        # Compiled code trusts these, and the arrays may come from a file.
+        n_nodes = len(self.feature)
+        sizes_agree = (
+            len(self.threshold) == n_nodes
+            and self.children.shape == (n_nodes, 2)
+            and len(self.vote_starts) == n_nodes + 1
+            and self.votes.shape == self.vote_types.shape
+        )
+        if not sizes_agree or not self._indices_are_valid():
+            raise ValueError("The forest's arrays do not fit together.")
+
+    def _indices_are_valid(self) -> bool:
+        n_nodes = len(self.feature)
+        ranges = [(self.roots, n_nodes), (self.children, n_nodes), (self.vote_starts, len(self.votes) + 1)]
+        in_range = all(values.min() >= 0 and values.max() < end for values, end in ranges)
+        has_no_cycle = (self.children >= np.arange(n_nodes)[:, None]).all()
+        return bool(in_range and has_no_cycle and self.feature.min() >= 0 and self.vote_types.min() >= 0)
+
+    @property
+    def name(self) -> str:
+        return "paper"  # the one classifier that is a forest alone
+
+    @classmethod
+    def from_sklearn(cls, forest: Any) -> "Forest":
+        """Copy a fitted `RandomForestClassifier` or `ExtraTreesClassifier`."""
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+        children = [
+            root + np.maximum(np.c_[tree.children_left, tree.children_right], np.arange(tree.node_count)[:, None])
+            for tree, root in zip(trees, roots, strict=True)
+        ]
+        votes = sparse.vstack([sparse.csr_array(tree.value[:, 0] * (tree.feature < 0)[:, None]) for tree in trees])
+        return cls(
+            roots=roots.astype(np.int32),
+            feature=np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
+            threshold=np.concatenate([tree.threshold for tree in trees]),
+            children=np.concatenate(children, dtype=np.int32),
+            vote_starts=votes.indptr.astype(np.int32),
+            vote_types=votes.indices.astype(np.int32),
+            votes=(votes.data / len(trees)).astype(np.float32),
+        )
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        """Return each type's share of the votes, `(n_cells, n_types)`."""
+        if x.shape[1] <= self.feature.max():
+            raise ValueError("The forest needs more features than it was given.")
+        shares = np.zeros((len(x), self.vote_types.max() + 1), np.float32)
+        _vote(
+            np.ascontiguousarray(x, np.float32),
+            shares,
+            self.roots,
+            self.feature,
+            self.threshold,
+            self.children,
+            self.vote_starts,
+            self.vote_types,
+            self.votes,
+        )
+        return shares
+
+
+@numba.njit(cache=True, nogil=True)
+def _vote(
+    x: np.ndarray,
+    shares: np.ndarray,
+    roots: np.ndarray,
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    children: np.ndarray,
+    vote_starts: np.ndarray,
+    vote_types: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    # Several cells descend together, without branching, so that the processor overlaps their reads.
+    nodes = np.empty(LANES, np.uint32)
+    for root in roots:
+        for first in range(0, len(x), LANES):
+            cells = x[first : first + LANES]
+            moved = True
+            nodes[:] = root
+            while moved:
+                moved = False
+                for lane in range(len(cells)):
+                    node = nodes[lane]
+                    goes_right = cells[lane, np.uint32(feature[node])] > threshold[node]
+                    nodes[lane] = children[node, np.uint32(goes_right)]
+                    moved |= nodes[lane] != node
+            for lane in range(len(cells)):
+                for vote in range(vote_starts[nodes[lane]], vote_starts[nodes[lane] + 1]):
+                    shares[first + lane, vote_types[vote]] += votes[vote]

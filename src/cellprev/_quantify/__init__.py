@@ -1,0 +1,21 @@
+"""From a query and a reference to each method's estimates."""
+
+from .cohort import quantify
+from .cross_validation import REGIMES, cross_validate
+from .fit import MAX_CONDITION, MAX_DRAWS, MergeOption, Options, Settings, draws_to_keep
+from .methods import METHODS, method_names, warn_of_unread_options
+
+__all__ = [
+    "MAX_CONDITION",
+    "MAX_DRAWS",
+    "METHODS",
+    "REGIMES",
+    "MergeOption",
+    "Options",
+    "Settings",
+    "cross_validate",
+    "draws_to_keep",
+    "method_names",
+    "quantify",
+    "warn_of_unread_options",
+]

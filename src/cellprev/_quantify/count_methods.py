@@ -1,0 +1,62 @@
+"""The methods that read the confusion matrix and how often each output occurs."""
+
+import numpy as np
+
+from .._parallel import thread_map
+from .._result import Merge
+from ..core import ESTIMATORS, membership, merged, posterior, rates, resample, solve_replicates
+from .bootstrap import batch_sizes, fit_from_matrix, with_prior
+from .chains import fit_from_chains
+from .fit import Fit, Settings
+from .merging import choose_merge
+from .query import Query
+
+
+def fit_bayes(query: Query, settings: Settings) -> Fit:
+    """Sample the paper's model."""
+    options = settings.options
+    chains = posterior(
+        query.confusion,
+        query.counts(),
+        alpha=options.alpha,
+        beta=options.beta,
+        prior=options.prior,
+        sigma=options.sigma,
+        rng=settings.rng("bayes"),
+    )
+    return fit_from_chains([chains], query.reference.types, settings.n_draws)
+
+
+def _type_of_each_output(query: Query) -> np.ndarray:
+    """An output stands for the type of its name or else, as when clusters are named by hand, for its commonest type."""
+    tie_break = rates(query.reference.sizes)[:, None] / 2
+    support = np.where(query.same_name.any(0), query.same_name, query.confusion + tie_break)
+    return support.argmax(0)
+
+
+def fit_point_estimator(method: str, query: Query, settings: Settings) -> Fit:
+    """Bootstrap one of `core.ESTIMATORS`, merging types first if it must invert the matrix."""
+    reference = query.reference
+    n_types = len(reference.types)
+    confusion = query.confusion
+    counts = query.counts()
+    merge = Merge.none(reference.types)
+    if method == "cc":
+        confusion = np.eye(n_types)
+        counts = counts @ np.eye(n_types)[_type_of_each_output(query)]
+    elif ESTIMATORS[method].inverts:
+        square = query.outputs_are_types
+        merge = choose_merge(method, confusion, reference, settings.options, square=square)
+        confusion = merged(confusion, merge.groups, square=square)
+        if square:
+            counts = counts @ membership(merge.groups)
+    estimator = "bbs" if method == "acc" and n_types == 2 else method  # which also works once the two are merged
+
+    def solve_batch(job: tuple[int, np.random.Generator]) -> np.ndarray:
+        size, rng = job
+        return solve_replicates(resample(confusion, size, rng), resample(counts, size, rng), estimator)
+
+    sizes = batch_sizes(settings)
+    jobs = list(zip(sizes, settings.rng(method).spawn(len(sizes)), strict=True))
+    replicates = np.concatenate(list(thread_map(solve_batch, jobs, "Resampling")), axis=1)
+    return fit_from_matrix(estimator, merge, confusion, counts, with_prior(replicates, query, settings))

@@ -1,0 +1,104 @@
+"""Leave donors out, estimate their samples from the other donors, and put the estimates beside the labels."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._input import Study, obs
+from .._messages import progress
+from .._reference import check_labels, donor_folds, fit_reference, fully_labelled
+from .._result import PrevalenceResult, ValidationResult
+from ..core import membership, rates
+from .cohort import quantify
+from .fit import Settings
+
+REGIMES = ("natural", "shifted")
+SHIFT_SD = 2.0  # of the log of the weight that each type gets in a shifted sample
+MIN_SHIFTED_CELLS = 50
+
+
+class CrossValidation(NamedTuple):
+    """The result, and the numbers of folds and scored donors that it came from."""
+
+    result: ValidationResult
+    n_folds: int
+    n_donors: int
+
+
+def _shifted(study: Study, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Mark a third of each sample's cells, favouring types at random, as sorting or a lesion would."""
+    rows = np.flatnonzero(cells)
+    kept = np.zeros(len(cells), bool)
+    for index in study.samples.take(rows).groups():
+        labels = study.labels.codes[rows[index]]
+        type_effects = rng.normal(0, SHIFT_SD, labels.max() + 1)
+        log_weights = type_effects[labels] - np.log(np.bincount(labels)[labels]) / 2
+        # The largest weights after Gumbel noise are a weighted draw without replacement.
+        order = np.argsort(-log_weights - rng.gumbel(size=len(index)))
+        n_kept = max(MIN_SHIFTED_CELLS, len(index) // 3)
+        kept[rows[index[order[:n_kept]]]] = True
+    return kept
+
+
+def _beside_truth(study: Study, result: PrevalenceResult, cells: np.ndarray, level: float) -> Iterator[pd.DataFrame]:
+    """Yield each method's estimates beside the truth. A type that the reference lacked is estimated as zero."""
+    types = study.labels.names
+    samples = study.samples.take(cells)
+    counts = obs.tally(samples.codes, study.labels.codes[cells], (len(samples.names), len(types)))
+    truth = rates(counts)
+    estimated = obs.positions(result.types, types)
+    lacking = np.setdiff1d(np.arange(len(types)), estimated)
+    for name, method in result.methods.items():
+        draws = result.draws(name, "cells", samples.names)
+        draws = draws._replace(
+            types=np.concatenate([draws.types, types[lacking]]),
+            estimates=np.pad(draws.estimates, [(0, 0), (0, len(lacking))]),
+            values=np.pad(draws.values, [(0, 0), (0, 0), (0, len(lacking))]),
+        )
+        merged_truth = truth[:, estimated] @ membership(method.merge.groups)
+        yield draws.table(level, "equal-tailed").assign(
+            truth=np.c_[merged_truth, truth[:, lacking]].ravel(),
+            n_cells=np.repeat(counts.sum(1), len(draws.types)),
+            flagged=np.repeat(result.reasons != "", len(draws.types)),
+            merged=len(draws.types) < len(types),
+        )
+
+
+def cross_validate(
+    study: Study,
+    classifier: Any,
+    methods: list[str],
+    settings: Settings,
+    *,
+    regimes: Sequence[str],
+    level: float,
+    n_folds: int,
+    n_reference_donors: int | None,
+) -> CrossValidation:
+    """Score the samples that are labelled in full or, if there are none, all labelled cells."""
+    check_labels(study.adata, study.labels)
+    labelled = study.labels.codes >= 0
+    folds = donor_folds(study.donors, labelled, max(n_folds, 1))
+    if folds.max() < 1 or (n_reference_donors is not None and n_reference_donors < 1):
+        raise ValueError("Leaving donors out needs two or more labelled donors and folds, and a donor to learn from.")
+    complete = labelled & fully_labelled(study.samples, labelled)
+    scored = complete if complete.any() else labelled
+
+    tables = []
+    for fold in progress(np.unique(folds[scored]), "Leaving donors out"):
+        rng = np.random.default_rng([settings.seed, fold])
+        held_out = scored & (folds == fold)
+        other_donors = np.unique(study.donors.codes[labelled & (folds != fold)])
+        reference_donors = rng.permutation(other_donors)[:n_reference_donors]
+        reference = fit_reference(study, np.isin(study.donors.codes, reference_donors), classifier, rng)
+        for regime in regimes:
+            cells = held_out if regime == "natural" else _shifted(study, held_out, rng)
+            result = quantify(study, reference, methods, settings, cells=cells, hidden=cells, separate=False).result
+            tables += [table.assign(regime=regime) for table in _beside_truth(study, result, cells, level)]
+    return CrossValidation(
+        result=ValidationResult(study.labels.names, pd.concat(tables, ignore_index=True)),
+        n_folds=int(folds.max()) + 1,
+        n_donors=len(np.unique(study.donors.codes[scored])),
+    )

@@ -1,0 +1,73 @@
+"""What every method is given beside the query, and what it returns."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._input import obs
+from .._result import SCOPES, Merge
+
+MAX_CONDITION = 30.0
+MAX_DRAWS = 1000
+MIN_DRAWS = 250
+STORED_NUMBERS = 4_000_000  # of draws, for one method and scope
+
+MergeOption = bool | obs.Grouping
+
+
+class Options(NamedTuple):
+    """The options of `tl.prevalence` that only some methods read, with their defaults."""
+
+    merge: MergeOption = True
+    merge_within: obs.Grouping | None = None
+    max_condition: float = MAX_CONDITION
+    calibrate: bool = False
+    alpha: Any = 1.0
+    beta: float = 1.0
+    prior: str = "dirichlet"
+    sigma: float = 1.0
+
+    def changed(self) -> list[str]:
+        """Return the names of those that differ from their defaults."""
+
+        def is_default(value: Any, default: Any) -> bool:
+            return value is default or bool(np.isscalar(value) and value == default)
+
+        return [name for name, value in self._asdict().items() if not is_default(value, self._field_defaults[name])]
+
+
+class Settings(NamedTuple):
+    """How the methods are to run."""
+
+    n_draws: int
+    seed: int
+    options: Options = Options()
+
+    def rng(self, *names: str) -> np.random.Generator:
+        """Return a generator of its own for a purpose and a sample, so that neither depends on the others."""
+        return np.random.default_rng([self.seed, *(zlib.crc32(name.encode()) for name in names)])
+
+
+def draws_to_keep(n_draws: int | None, n_samples: int, n_types: int) -> int:
+    """Interpret the `n_draws` option. By default, large cohorts keep fewer."""
+    if n_draws is None:
+        return int(np.clip(STORED_NUMBERS // (n_samples * n_types), MIN_DRAWS, MAX_DRAWS))
+    if not 20 <= n_draws <= 100_000:
+        raise ValueError(f"`n_draws` must lie between 20 and 100,000, got {n_draws!r}.")
+    return int(n_draws)
+
+
+class Fit(NamedTuple):
+    """One method's results for the unlabelled cells of each biopsy."""
+
+    merge: Merge
+    estimates: dict[str, np.ndarray]  # by scope, (n_biopsies, n_groups)
+    draws: dict[str, np.ndarray]  # by scope, (n_biopsies, n_draws, n_groups)
+    diagnostics: dict[str, np.ndarray]  # by name, (n_biopsies,)
+    probabilities: list[np.ndarray] | None = None  # per biopsy, if the method has its own for each cell
+
+
+def for_both_scopes(values: np.ndarray) -> dict[str, np.ndarray]:
+    """Use the same estimates or draws for the population and for the sequenced cells."""
+    return dict.fromkeys(SCOPES, values)

@@ -1,0 +1,61 @@
+"""The table of methods. Each turns a `Query` into a `Fit` of its unlabelled cells."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from .._checks import choice
+from .._messages import examples, warn
+from ..core import ESTIMATORS
+from .count_methods import fit_bayes, fit_point_estimator
+from .fit import Fit, Options, Settings
+from .hierarchical import fit_hierarchical
+from .probability_methods import fit_em, fit_gibbs, fit_pcc, fit_rir_soft
+from .query import Query
+
+MERGING = ("merge", "merge_within", "max_condition")
+
+
+class Method(NamedTuple):
+    """A way to estimate compositions."""
+
+    fit: Callable[[Query, Settings], Fit]
+    reads: tuple[str, ...] = ()  # among the `Options` and "evidence_key"
+
+
+METHODS = {
+    "hierarchical": Method(fit_hierarchical, reads=("evidence_key",)),
+    "bayes": Method(fit_bayes, reads=("alpha", "beta", "prior", "sigma")),
+    **{
+        name: Method(partial(fit_point_estimator, name), reads=MERGING if estimator.inverts else ())
+        for name, estimator in ESTIMATORS.items()
+    },
+    "pcc": Method(fit_pcc, reads=("calibrate",)),
+    "rir_soft": Method(fit_rir_soft, reads=("calibrate", *MERGING)),
+    "em": Method(fit_em, reads=("calibrate", "alpha")),
+    "gibbs": Method(fit_gibbs, reads=("calibrate", "alpha")),
+}
+
+
+def method_names(method: str | Sequence[str]) -> list[str]:
+    """Interpret the `method` option."""
+    names = [method] if isinstance(method, str) else list(dict.fromkeys(method))
+    if not names:
+        choice("method", method, METHODS)
+    for name in names:
+        choice("method", name, METHODS)
+    return names
+
+
+def warn_of_unread_options(methods: Sequence[str], options: Options, evidence_key: str | None) -> None:
+    """Warn of each option that is set, but that none of the chosen methods reads."""
+    given = options.changed()
+    if evidence_key is not None:
+        given.append("evidence_key")
+    for option in given:
+        readers = [name for name, method in METHODS.items() if option in method.reads]
+        if set(readers).isdisjoint(methods):
+            warn(
+                f"`{option}` has no effect on {examples(methods, len(METHODS))}. It is read only by "
+                f"{examples(readers, len(METHODS))}. Leave it out, or choose such a `method`."
+            )

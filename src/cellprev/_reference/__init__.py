@@ -1,0 +1,23 @@
+"""Everything that is learned from the labelled cells, and the file that it is saved in."""
+
+from .calibration import calibrated, label_table, match_names, outputs_are_types
+from .cross_fitting import supplied_outputs
+from .file import read_reference
+from .fit import fit_reference
+from .reference import Reference
+from .roles import check_labels, donor_folds, fully_labelled, sample_cells
+
+__all__ = [
+    "Reference",
+    "calibrated",
+    "check_labels",
+    "donor_folds",
+    "fit_reference",
+    "fully_labelled",
+    "label_table",
+    "match_names",
+    "outputs_are_types",
+    "read_reference",
+    "sample_cells",
+    "supplied_outputs",
+]

@@ -1,0 +1,39 @@
+"""One method's draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..core import interval
+
+
+class Draws(NamedTuple):
+    """One method's estimates and draws. A draw with the same number belongs together across types."""
+
+    method: str
+    """Name of the method."""
+    samples: np.ndarray
+    """Names of the samples."""
+    types: np.ndarray
+    """Names of the cell types."""
+    estimates: np.ndarray
+    """Shape `(n_samples, n_types)`."""
+    values: np.ndarray
+    """Shape `(n_samples, n_draws, n_types)`. A bootstrap draw whose matrix was singular is NaN."""
+    n_cells: np.ndarray
+    """Number of cells in each sample."""
+
+    def table(self, level: float, kind: str) -> pd.DataFrame:
+        """Return the long table. An interval is stretched to hold the estimate, where a skewed one would not."""
+        lower, upper = interval(self.values, level=level, kind=kind)
+        return pd.DataFrame(
+            {
+                "sample": np.repeat(self.samples, len(self.types)),
+                "cell_type": np.tile(self.types, len(self.samples)),
+                "method": self.method,
+                "estimate": self.estimates.ravel(),
+                "lower": np.minimum(lower, self.estimates).ravel(),
+                "upper": np.maximum(upper, self.estimates).ravel(),
+            }
+        )

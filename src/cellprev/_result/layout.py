@@ -1,0 +1,223 @@
+"""The layout of results in `uns`, as `docs/stored_fields.md` describes it. The keys in this file are the format."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._input import write
+from .._messages import examples
+from .._version import __version__
+from .comparison import ComparisonResult
+from .prevalence import ConfusionResult, Merge, MethodResult, PrevalenceResult
+from .provenance import Provenance
+from .validation import NUMBER_COLUMNS, TEXT_COLUMNS, ValidationResult
+
+FORMAT_VERSION = 1
+
+Entry = dict[str, Any]
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Stored(Generic[R]):
+    """A result that was read from `uns`, with how it was made."""
+
+    result: R
+    params: dict[str, Any]  # the options, with lists and mappings as JSON
+    provenance: Provenance
+    cellprev_version: str
+
+
+def _text(values: Any) -> np.ndarray:
+    """Return stored text as an array, whichever type the file gave it."""
+    return np.array(list(values), str)
+
+
+def _encode_confusion(result: ConfusionResult) -> Entry:
+    return {"types": result.types, "confusion": {"counts": result.counts, "outputs": result.outputs}}
+
+
+def _decode_confusion(entry: Entry) -> ConfusionResult:
+    return ConfusionResult(_text(entry["types"]), _text(entry["confusion"]["outputs"]), entry["confusion"]["counts"])
+
+
+def _encode_method(method: MethodResult, order: int) -> Entry:
+    return {
+        "order": order,  # a file does not keep the order of a dict
+        "merge": {"groups": method.merge.groups, "names": method.merge.names, "reasons": method.merge.reasons},
+        "estimates": method.estimates,
+        "draws": method.draws,
+        "diagnostics": method.diagnostics,
+    }
+
+
+def _decode_method(entry: Entry) -> MethodResult:
+    merge = Merge(entry["merge"]["groups"], _text(entry["merge"]["names"]), _text(entry["merge"]["reasons"]))
+    return MethodResult(merge, entry["estimates"], entry["draws"], entry["diagnostics"])
+
+
+def _encode_prevalence(result: PrevalenceResult) -> Entry:
+    return {
+        **_encode_confusion(result.confusion),
+        "samples": result.samples,
+        "n_cells": result.n_cells,
+        "n_labelled": result.n_labelled,
+        "reasons": result.reasons,
+        "unknown_fraction": result.unknown_fraction,
+        "reference": {"n_donors": result.reference_n_donors, "n_cells": result.reference_n_cells},
+        "methods": {name: _encode_method(method, order) for order, (name, method) in enumerate(result.methods.items())},
+    }
+
+
+def _decode_prevalence(entry: Entry) -> PrevalenceResult:
+    methods = entry["methods"]
+    names = sorted(methods, key=lambda name: methods[name]["order"])
+    return PrevalenceResult(
+        types=_text(entry["types"]),
+        samples=_text(entry["samples"]),
+        n_cells=entry["n_cells"],
+        n_labelled=entry["n_labelled"],
+        reasons=_text(entry["reasons"]),
+        unknown_fraction=entry["unknown_fraction"],
+        confusion=_decode_confusion(entry),
+        reference_n_donors=int(entry["reference"]["n_donors"]),
+        reference_n_cells=int(entry["reference"]["n_cells"]),
+        methods={name: _decode_method(methods[name]) for name in names},
+    )
+
+
+def _encode_comparison(result: ComparisonResult) -> Entry:
+    return {
+        "types": result.types,
+        "groups": result.groups,
+        "effect": result.effect,
+        "error": result.standard_error,
+        "df": result.df,
+        "source": result.source_checksum,
+    }
+
+
+def _decode_comparison(entry: Entry) -> ComparisonResult:
+    return ComparisonResult(
+        types=_text(entry["types"]),
+        groups=_text(entry["groups"]),
+        effect=entry["effect"],
+        standard_error=entry["error"],
+        df=entry["df"],
+        source_checksum=int(entry["source"]),
+    )
+
+
+def _encode_validation(result: ValidationResult) -> Entry:
+    text = {name: _text(result.table[name]) for name in TEXT_COLUMNS}
+    numbers = {name: result.table[name].to_numpy() for name in NUMBER_COLUMNS}
+    return {"types": result.types, "table": text | numbers}
+
+
+def _decode_validation(entry: Entry) -> ValidationResult:
+    text = {name: _text(entry["table"][name]) for name in TEXT_COLUMNS}
+    numbers = {name: entry["table"][name] for name in NUMBER_COLUMNS}
+    return ValidationResult(_text(entry["types"]), pd.DataFrame(text | numbers))
+
+
+class _Kind(NamedTuple):
+    name: str  # also that of the tool that makes it
+    encode: Callable[[Any], Entry]
+    decode: Callable[[Entry], Any]
+
+
+_KINDS: dict[type, _Kind] = {
+    PrevalenceResult: _Kind("prevalence", _encode_prevalence, _decode_prevalence),
+    ConfusionResult: _Kind("confusion", _encode_confusion, _decode_confusion),
+    ComparisonResult: _Kind("compare", _encode_comparison, _decode_comparison),
+    ValidationResult: _Kind("validate", _encode_validation, _decode_validation),
+}
+
+
+def _encode_provenance(provenance: Provenance) -> Entry:
+    return {
+        "sample_key": provenance.sample_key,
+        "keys": {str(number): column for number, column in enumerate(provenance.columns)},
+        "samples": provenance.samples,
+        "fingerprints": provenance.fingerprints,
+    }
+
+
+def _decode_provenance(entry: Entry, tool: str) -> Provenance:
+    columns = [entry["keys"][number] for number in sorted(entry["keys"], key=int)]
+    return Provenance(tool, entry.get("sample_key"), columns, _text(entry["samples"]), entry["fingerprints"])
+
+
+def _encode_option(value: Any) -> Any:
+    """Return lists and mappings as JSON, since they may hold names that a file could not take as keys."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
+    return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+
+
+def store(
+    adata: AnnData,
+    key: str,
+    result: PrevalenceResult | ConfusionResult | ComparisonResult | ValidationResult,
+    *,
+    params: dict[str, Any] | None = None,
+    columns: Iterable[str | None],
+    sample_key: str | None = None,
+) -> None:
+    """Write a result to `uns[key]`.
+
+    It goes stale when the cells or their values in `columns` change: sample by sample if there is a `sample_key`, and
+    otherwise as a whole.
+    """
+    kind = _KINDS[type(result)]
+    entry = kind.encode(result) | {
+        "kind": kind.name,
+        "format_version": FORMAT_VERSION,
+        "cellprev_version": __version__,
+        "made_from": _encode_provenance(Provenance.record(adata, kind.name, sample_key, columns)),
+    }
+    if params is not None:
+        entry["params"] = {name: _encode_option(value) for name, value in params.items()}
+    write(adata, uns={key: entry})
+
+
+def load(adata: AnnData, key: str, *classes: type[R]) -> Stored[R]:
+    """Read the result in `uns[key]`, which must be of one of these classes. Its `provenance` tells if it is stale."""
+    kinds = {_KINDS[cls].name: _KINDS[cls] for cls in classes}
+    entry = adata.uns.get(key)
+    if not isinstance(entry, dict) or str(entry.get("kind")) not in kinds:
+        raise ValueError(
+            f"`uns[{key!r}]` holds no result of `cellprev.tl.{_KINDS[classes[0]].name}`. Run it first, or pass the "
+            f"`key` that it wrote. `uns` has: {examples(adata.uns, 20)}."
+        )
+    if entry["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"`uns[{key!r}]` was written by the newer cellprev {entry['cellprev_version']}. Upgrade.")
+    kind = kinds[entry["kind"]]
+    return Stored(
+        result=kind.decode(entry),
+        params={name: np.asarray(value).tolist() for name, value in entry.get("params", {}).items()},
+        provenance=_decode_provenance(entry["made_from"], kind.name),
+        cellprev_version=str(entry["cellprev_version"]),
+    )
+
+
+def store_probabilities(adata: AnnData, key: str, probabilities: np.ndarray, types: np.ndarray) -> str:
+    """Write the cells' probabilities that go with `key`, and return their key in `obsm`."""
+    name = f"{key}_probabilities"
+    write(adata, obsm={name: probabilities}, uns={name: {"types": types}})
+    return name
+
+
+def load_probabilities(adata: AnnData, key: str) -> pd.DataFrame:
+    """Read what `store_probabilities` wrote, as a table of cells by types."""
+    name = f"{key}_probabilities"
+    if name not in adata.obsm or name not in adata.uns:
+        raise ValueError(f"There are no probabilities for `key={key!r}`. `obsm` has: {examples(adata.obsm, 20)}.")
+    return pd.DataFrame(np.array(adata.obsm[name]), adata.obs_names, _text(adata.uns[name]["types"]))

@@ -1,0 +1,144 @@
+"""The estimated compositions of a cohort."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._checks import choice
+from .draws import Draws
+
+SCOPES = ("population", "cells")
+
+
+class Merge(NamedTuple):
+    """The group of each type, and each group's name and the reason for it. A type on its own has no reason."""
+
+    groups: np.ndarray
+    names: np.ndarray
+    reasons: np.ndarray
+
+    @classmethod
+    def none(cls, types: np.ndarray) -> "Merge":
+        return cls(np.arange(len(types)), types, np.full(len(types), ""))
+
+
+@dataclass(frozen=True)
+class ConfusionResult:
+    """Labelled cells by their true type and the classifier's output."""
+
+    types: np.ndarray
+    outputs: np.ndarray
+    counts: np.ndarray  # (n_types, n_outputs)
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    """What one method estimated, for the groups of types that its `merge` leaves."""
+
+    merge: Merge
+    estimates: dict[str, np.ndarray]  # by scope, (n_samples, n_groups)
+    draws: dict[str, np.ndarray]  # by scope, (n_samples, n_draws, n_groups)
+    diagnostics: dict[str, np.ndarray]  # by name, (n_samples,)
+
+    def diagnostic(self, name: str) -> np.ndarray:
+        """Return a diagnostic of each sample, which is NaN where it does not apply."""
+        return self.diagnostics.get(name, np.full(len(self.estimates["cells"]), np.nan))
+
+    def take(self, rows: np.ndarray) -> "MethodResult":
+        """Keep some samples."""
+        return MethodResult(
+            merge=self.merge,
+            estimates={scope: values[rows] for scope, values in self.estimates.items()},
+            draws={scope: values[rows] for scope, values in self.draws.items()},
+            diagnostics={name: values[rows] for name, values in self.diagnostics.items()},
+        )
+
+
+@dataclass(frozen=True)
+class PrevalenceResult:
+    """Every method's estimates of every sample, and how well the reference fits each."""
+
+    types: np.ndarray
+    samples: np.ndarray
+    n_cells: np.ndarray
+    n_labelled: np.ndarray
+    reasons: np.ndarray  # why each sample is flagged, or ""
+    unknown_fraction: np.ndarray
+    confusion: ConfusionResult  # of the reference's held-out cells
+    reference_n_donors: int
+    reference_n_cells: int
+    methods: dict[str, MethodResult]  # in the order in which they were asked for
+
+    @property
+    def checksum(self) -> int:
+        """A number that changes with the estimates."""
+        return sum(zlib.crc32(method.estimates["population"].tobytes()) for method in self.methods.values())
+
+    def method_names(self, wanted: str | Sequence[str] | None = None) -> list[str]:
+        """Return the wanted methods, or all of them."""
+        if wanted is None:
+            return list(self.methods)
+        names = [wanted] if isinstance(wanted, str) else list(wanted)
+        for name in names:
+            choice("method", name, self.methods)
+        return names
+
+    def rows(self, samples: np.ndarray) -> np.ndarray:
+        """Return where the named samples stand."""
+        return pd.Index(self.samples).get_indexer(samples)
+
+    def draws(self, method: str, scope: str, samples: np.ndarray) -> Draws:
+        """Return one method's draws for the named samples."""
+        choice("scope", scope, SCOPES)
+        fit = self.methods[method]
+        rows = self.rows(samples)
+        return Draws(
+            method=method,
+            samples=samples,
+            types=fit.merge.names,
+            estimates=fit.estimates[scope][rows],
+            values=fit.draws[scope][rows],
+            n_cells=self.n_cells[rows],
+        )
+
+    def take(self, samples: np.ndarray) -> "PrevalenceResult":
+        """Keep the named samples."""
+        rows = self.rows(samples)
+        return replace(
+            self,
+            samples=self.samples[rows],
+            n_cells=self.n_cells[rows],
+            n_labelled=self.n_labelled[rows],
+            reasons=self.reasons[rows],
+            unknown_fraction=self.unknown_fraction[rows],
+            methods={name: method.take(rows) for name, method in self.methods.items()},
+        )
+
+
+def _concatenate_method(parts: Sequence[MethodResult]) -> MethodResult:
+    n_draws = {scope: min(part.draws[scope].shape[1] for part in parts) for scope in SCOPES}
+    # A part whose samples are all labelled in full has no diagnostics.
+    diagnostics = dict.fromkeys(name for part in parts for name in part.diagnostics)
+    return MethodResult(
+        merge=parts[0].merge,
+        estimates={scope: np.concatenate([part.estimates[scope] for part in parts]) for scope in SCOPES},
+        draws={scope: np.concatenate([part.draws[scope][:, : n_draws[scope]] for part in parts]) for scope in SCOPES},
+        diagnostics={name: np.concatenate([part.diagnostic(name) for part in parts]) for name in diagnostics},
+    )
+
+
+def concatenate(parts: Sequence[PrevalenceResult]) -> PrevalenceResult:
+    """Join results that share a reference, methods and merges. Each keeps as many draws as the one with the fewest."""
+    return replace(
+        parts[0],
+        samples=np.concatenate([part.samples for part in parts]),
+        n_cells=np.concatenate([part.n_cells for part in parts]),
+        n_labelled=np.concatenate([part.n_labelled for part in parts]),
+        reasons=np.concatenate([part.reasons for part in parts]),
+        unknown_fraction=np.concatenate([part.unknown_fraction for part in parts]),
+        methods={name: _concatenate_method([part.methods[name] for part in parts]) for name in parts[0].methods},
+    )

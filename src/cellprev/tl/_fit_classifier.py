@@ -1,0 +1,34 @@
+"""Train a classifier on its own."""
+
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from .._checks import Seed
+from .._classify import Classifier, TrainingSet, recipe_for
+from .._input import obs, read_cells
+from .._reference import check_labels
+
+
+def fit_classifier(
+    adata: AnnData,
+    *,
+    label_key: str,
+    classifier: Any = "blend",
+    layer: str | None = None,
+    use_rep: str | None = None,
+    unlabelled: obs.Names = None,
+    rng: Seed = 0,
+) -> Classifier:
+    """Train a classifier on the labelled cells, without measuring its errors.
+
+    The options are those of :func:`fit_reference`. `classifier="paper"` gives the paper's 50 principal components and
+    20 trees.
+    """
+    labels = obs.labels(adata, label_key, unlabelled)
+    recipe = recipe_for(classifier)
+    check_labels(adata, labels)
+    generator = np.random.default_rng(rng)
+    training = TrainingSet.read(read_cells(adata, use_rep, layer), labels, recipe, use_rep, generator)
+    return training.fit(labels.codes >= 0, generator)
