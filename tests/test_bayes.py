@@ -27,7 +27,7 @@ def assert_agrees(posterior, expected):
     assert posterior.converged.all()
     assert_allclose(posterior.mean.mean(0), mean, atol=0.01)
     assert_allclose(posterior.draws.std((0, 1, 2)), sd, rtol=0.05)
-    assert_allclose(posterior.confusion.mean(0), rates, atol=0.02)
+    assert_allclose(posterior.confusion.mean(0), rates, atol=0.012)
     assert_allclose(posterior.cell_draws.std((0, 1, 2)), cell_sd, rtol=0.1)
 
 

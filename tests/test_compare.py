@@ -10,7 +10,7 @@ import cellprev as cpv
 BASE = np.array([2, 1, 3, 3, 2, 2])
 
 
-def study(folds, *, rates=None, n_labelled=4, scatter=0.15, seed=0, **facts):
+def study(folds, *, rates=None, n_labelled=4, scatter=0.15, seed=0, methods=("hierarchical", "cc"), **facts):
     """Estimate a sample for each row of `folds`, which multiply the base composition, after the labelled ones."""
     rng = np.random.default_rng(seed)
     folds = np.r_[np.ones((n_labelled, 6)), folds]
@@ -19,7 +19,7 @@ def study(folds, *, rates=None, n_labelled=4, scatter=0.15, seed=0, **facts):
     reference, adata = cpv.tl.fit_reference(adata, **OWN), adata[adata.obs["cell_type"].isna()].copy()
     for name, values in facts.items():
         adata.obs[name] = np.repeat(values, 1500)
-    cpv.tl.prevalence(adata, sample_key="sample", reference=reference, method=["hierarchical", "cc"], n_draws=300)
+    cpv.tl.prevalence(adata, sample_key="sample", reference=reference, method=methods, n_draws=300)
     return adata
 
 
@@ -61,7 +61,7 @@ def test_two_types_give_students_t_test(paired):
     expected = (stats.ttest_rel if paired else stats.ttest_ind)(ratios[6:], ratios[:6])
     row = compared(adata, reference_type="B", donor_key="donor" if paired else None).loc["A"]
     assert row["effect"] == pytest.approx(ratios[6:].mean() - ratios[:6].mean(), abs=0.003)
-    assert row["upper"] - row["lower"] == pytest.approx(np.ptp(expected.confidence_interval()), rel=0.15)
+    assert row["upper"] - row["lower"] == pytest.approx(np.ptp(expected.confidence_interval()), rel=0.02)
 
 
 def test_repeats_of_a_donor_are_not_more_donors():
@@ -80,27 +80,63 @@ def test_covariate_explains_a_difference_and_three_groups():
     assert compared(adata, covariates=["age", "site"]).query("significant")["group"].to_dict() == {"C": "c"}
 
 
-@pytest.mark.slow
-def test_leak_into_an_unchanged_type_is_not_reported():
-    rates, second = noisy(6, 0.95), np.arange(20) >= 10
+@pytest.fixture(scope="module")
+def leaky():
+    """Comparisons in 120 studies where only A rises, and a quarter of its cells are taken for B."""
+    rates = noisy(6, 0.95)
     rates[0, :2] = 0.71, 0.25
-    runs = [
-        study(rising(second, 4), rates=rates, n_labelled=6, scatter=0.2, seed=seed, group=second) for seed in range(15)
-    ]
+    second = np.arange(20) >= 10
+    tables = {"hierarchical": [], "rir": [], "cc": []}
+    for seed in range(120):
+        adata = study(
+            rising(second, 4), rates=rates, n_labelled=6, scatter=0.2, seed=seed, methods=list(tables), group=second
+        )
+        for method, runs in tables.items():
+            runs.append(compared(adata, method=method))
+    return {method: pd.concat(runs) for method, runs in tables.items()}
+
+
+@pytest.mark.slow
+def test_correcting_removes_most_of_a_leak_that_counting_reports(leaky):
     ours, counting = (
-        pd.DataFrame([compared(a, method=m)["significant"] for a in runs]).mean() for m in ("hierarchical", "cc")
+        leaky[method].groupby("cell_type")[["significant", "effect"]].mean() for method in ("hierarchical", "cc")
     )
-    assert ours["A"] == counting["A"] == 1
-    assert counting["B"] > 0.8
-    assert ours["B"] <= 0.2
+    assert ours.at["A", "significant"] == counting.at["A", "significant"] == 1
+    assert counting.at["B", "significant"] > 0.95
+    assert ours.at["B", "significant"] < 0.15
+    assert ours.at["B", "effect"] < counting.at["B", "effect"] / 3
+
+
+UNDER_CORRECTS = pytest.mark.xfail(
+    reason="The default leaves a quarter of the leak, and reports B in 10% of the studies.",
+    raises=AssertionError,
+    strict=True,
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["rir", pytest.param("hierarchical", marks=UNDER_CORRECTS)])
+def test_leak_into_an_unchanged_type_is_not_reported(leaky, method):
+    unchanged = leaky[method].loc["B"]
+    assert unchanged["significant"].mean() <= 0.05
+    assert abs(unchanged["effect"].mean()) < 0.05
+
+
+def assert_calibrated_on_random_groups(adata, n_runs=400):
+    """Split the samples at random, and hold the shares of discoveries and of small p-values to their stated 5%."""
+    rng = np.random.default_rng(0)
+    samples, names = pd.factorize(adata.obs["sample"])
+    tables = []
+    for _ in range(n_runs):
+        adata.obs["group"] = rng.permutation(len(names))[samples] % 2
+        tables.append(compared(adata))
+    standard_error = np.sqrt(0.05 * 0.95 / n_runs)
+    assert np.mean([bool(found(table)) for table in tables]) <= 0.05 + 2 * standard_error
+    assert np.mean([table["p_value"] < 0.05 for table in tables]) == pytest.approx(0.05, abs=2 * standard_error)
 
 
 def test_random_groups_seldom_differ():
-    adata, rng, hits = study(np.ones((12, 6)), scatter=0.4), np.random.default_rng(0), []
-    for _ in range(150):
-        adata.obs["group"] = np.repeat(rng.permutation(12) % 2, 1500)
-        hits.append(bool(found(compared(adata))))
-    assert np.mean(hits) <= 0.08
+    assert_calibrated_on_random_groups(study(np.ones((12, 6)), scatter=0.4))
 
 
 def test_messages():
@@ -133,16 +169,9 @@ def test_messages():
 
 def test_a_few_labelled_samples_do_not_decide_the_test():
     rates = [[0.96, 0.02, 0.02], [0.02, 0.55, 0.43], [0.02, 0.43, 0.55]]
-    adata, rng, hits = (
-        black_box(rates, np.random.default_rng(0).dirichlet([3, 3, 3], 40), 6),
-        np.random.default_rng(0),
-        [],
-    )
+    adata = black_box(rates, np.random.default_rng(0).dirichlet([3, 3, 3], 40), 6)
     cpv.tl.prevalence(adata, **OWN, n_draws=200)
-    for _ in range(100):
-        adata.obs["group"] = np.repeat(rng.permutation(40) % 2, 600)
-        hits.append(bool(found(compared(adata))))
-    assert np.mean(hits) <= 0.08
+    assert_calibrated_on_random_groups(adata)
 
 
 def test_groups_of_unequal_depth_do_not_differ_in_an_absent_type():
