@@ -5,13 +5,15 @@ import warnings
 import anndata as ad
 import pandas as pd
 import pytest
+import typer
 from helpers import KEYS, estimated, simulated
 from numpy.testing import assert_allclose
 from scipy import io
 
 import cellprev as cpv
-from cellprev.cli import main
+from cellprev.cli import app, main
 from cellprev.cli._inputs import load
+from cellprev.cli._options import FLAGS
 
 
 @pytest.fixture
@@ -82,7 +84,10 @@ def test_validate(cellprev, cohort):
     cpv.pp.pca(cohort)
     save(cohort, "atlas.h5ad")
     assert cellprev("validate atlas.h5ad --label-key cell_type --use-rep X_pca --folds 2 --out out") == (0, "")
-    assert pd.read_csv("out/validation.csv")["method"].tolist() == ["hierarchical", "cc"]
+    written = pd.read_csv("out/validation.csv")
+    cpv.tl.validate(cohort, **KEYS, use_rep="X_pca", n_folds=2)
+    assert written["method"].tolist() == ["hierarchical", "cc"]
+    assert_allclose(written["error"], cpv.get.validation(cohort)["error"], rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +97,11 @@ def test_validate(cellprev, cohort):
         ("run cut.h5ad --label-key cell_type --out out", "cut short"),
         ("run a.h5ad --label-key type --out out", "`--label-key='type'` is not a column"),
         ("run a.h5ad --label-key marked --out out", "--unlabelled 'Unknown'"),
+        ("run a.h5ad --label-key marked --out out", "`--unlabelled ''`"),
+        ("run a.h5ad --label-key cell_type --method best --out out", "`--method` must be one of"),
+        ("run a.h5ad --label-key cell_type --layer raw --out out", "`--layer='raw'`"),
+        ("run a.h5ad --label-key cell_type --query-sample s9 --out out", "`--query-sample` names 's9'"),
+        ("run a.h5ad --label-key cell_type --covariate age --out out", "`--covariate='age'`"),
         ("run a.h5ad --label-key cell_type --group-key truth --out out", "varies within"),
         ("run a.h5ad --reference cut.ref.h5 --out out", "damaged"),
         ("run a.h5ad --label-key cell_type --out a.h5ad", "is a file"),
@@ -116,8 +126,25 @@ def test_own_data_in_the_output_folder_is_not_replaced(cellprev, cohort):
     assert ad.read_h5ad("result.h5ad").shape == cohort.shape
 
 
-def test_bad_usage_exits_with_2(cellprev):
-    assert cellprev("run a.h5ad --out out")[0] == 2
+@pytest.mark.parametrize(
+    ("line", "missing"), [("run a.h5ad --out out", "--label-key"), ("run a.h5ad --label-key cell_type", "--out")]
+)
+def test_bad_usage_exits_with_2(cellprev, line, missing):
+    code, error = cellprev(line)
+    assert code == 2
+    assert missing in error
+
+
+def test_messages_name_only_flags_that_exist():
+    commands = typer.main.get_command(app).commands.values()
+    assert set(FLAGS.values()) <= {flag for command in commands for option in command.params for flag in option.opts}
+
+
+def test_python_names_arguments_again_after_a_command(cellprev, cohort):
+    save(cohort, "a.h5ad")
+    assert "`--sample-key='biopsy'`" in cellprev("run a.h5ad --label-key cell_type --sample-key biopsy --out out")[1]
+    with pytest.raises(ValueError, match="`sample_key='biopsy'`"):
+        cpv.tl.prevalence(cohort, sample_key="biopsy", label_key="cell_type")
 
 
 def facts(tmp_path, content):

@@ -14,7 +14,7 @@ def non_negative(name: str, values: ArrayLike) -> np.ndarray:
     """Return `values` as floats, which are finite and not negative."""
     array = np.asarray(values, dtype=float)
     if array.size == 0 or not np.isfinite(array).all() or (array < 0).any():
-        raise ValueError(f"{option(name)} must hold finite numbers that are not negative.")
+        raise ValueError(f"`{name}` must hold finite numbers that are not negative.")
     return array
 
 
@@ -42,9 +42,7 @@ def concentration(name: str, value: ArrayLike, shape: tuple[int, ...]) -> np.nda
     trailing_shapes = {shape[i:] for i in range(len(shape) + 1)}
     is_positive = np.isfinite(array) & (array > 0)
     if array.shape not in trailing_shapes or not is_positive.all():
-        raise ValueError(
-            f"{option(name)} must be a positive number, or positive numbers of shape {shape}, got {value!r}."
-        )
+        raise ValueError(f"`{name}` must be a positive number, or positive numbers of shape {shape}, got {value!r}.")
     return np.broadcast_to(array, shape)
 
 

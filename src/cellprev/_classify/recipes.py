@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._spelling import option
 from .blend import fit_blend
 from .classifier import Model, SklearnModel
 from .forest import Forest
@@ -53,4 +54,4 @@ def recipe_for(classifier: Any) -> Recipe:
     if hasattr(classifier, "fit") and hasattr(classifier, "predict") and not isinstance(classifier, type):
         return Recipe(TARGET_SUM, "variable", partial(_fit_sklearn, classifier))
     names = ", ".join(map(repr, BUILT_IN))
-    raise ValueError(f"`classifier` must be {names} or a scikit-learn classifier, got {classifier!r}.")
+    raise ValueError(f"{option('classifier')} must be {names} or a scikit-learn classifier, got {classifier!r}.")

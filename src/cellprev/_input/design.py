@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._messages import examples, warn
+from .._spelling import option
 from . import obs
 
 MAX_LEVELS = 200
@@ -64,12 +65,14 @@ def read_design(
     has_group = groups.codes >= 0
     groups = groups.take(has_group)
     if len(groups.names) < 2:
-        raise ValueError(f"`group_key={group_key!r}` must hold two or more groups, but has {examples(groups.names)}.")
+        raise ValueError(
+            f"{option('group_key', group_key)} must hold two or more groups, but has {examples(groups.names)}."
+        )
     if not has_group.all():
         warn(f"The samples {examples(samples[~has_group])} have no {group_key!r}, and are left out.")
     baseline_code = 0 if baseline is None else int(obs.positions([baseline], groups.names)[0])
     if baseline_code < 0:
-        raise ValueError(f"`baseline={baseline!r}` is not among the groups {examples(groups.names, 20)}.")
+        raise ValueError(f"{option('baseline', baseline)} is not among the groups {examples(groups.names, 20)}.")
 
     donors = np.arange(has_group.sum())
     if donor_key is not None:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from .._messages import examples, logger, progress
 from .._parallel import thread_map
+from .._spelling import option
 from .obs import frame
 
 R = TypeVar("R")
@@ -160,7 +161,7 @@ def find_expression(adata: AnnData, layer: str | None) -> Expression:
     """Return `layer`, or `X`. In place of a scaled `X`, return `.raw` or the one layer that is not scaled."""
     layers = [key for key in adata.layers if key is not None]
     if layer is not None and layer not in layers:
-        raise ValueError(f"`layer={layer!r}` is not in `layers`. It has: {examples(layers, 20)}.")
+        raise ValueError(f"{option('layer', layer)} is not in `layers`. It has: {examples(layers, 20)}.")
 
     def opened(name: str, matrix: Any, var: Any) -> Expression | None:
         if matrix is None or 0 in matrix.shape:
@@ -176,16 +177,20 @@ def find_expression(adata: AnnData, layer: str | None) -> Expression:
     if found is not None:
         return found
     if layer is not None:
-        raise ValueError(f"`layer={layer!r}` holds negative values, so it is scaled. cellprev needs counts or TPM.")
+        raise ValueError(
+            f"{option('layer', layer)} holds negative values, so it is scaled. cellprev needs counts or TPM."
+        )
     raw = None if adata.raw is None else opened("raw.X", adata.raw.X, adata.raw.var)
     usable = [raw] if raw is not None else [found for found in map(opened_layer, layers) if found is not None]
     problem = "There is no `X`" if adata.X is None or not adata.n_vars else "`X` holds negative values, so it is scaled"
     if len(usable) > 1:
-        raise ValueError(f"{problem}. Name the layer with counts or TPM in `layer`: one of {examples(layers, 20)}.")
+        raise ValueError(
+            f"{problem}. Name the layer with counts or TPM in {option('layer')}: one of {examples(layers, 20)}."
+        )
     if not usable:
         raise ValueError(
             f"{problem}, and neither `.raw` nor a layer has counts or TPM. Supply them, or name an embedding in "
-            f"`use_rep`. `obsm` has: {examples(adata.obsm, 20)}."
+            f"{option('use_rep')}. `obsm` has: {examples(adata.obsm, 20)}."
         )
     logger.warning("%s. Using `%s`.", problem, usable[0].name)
     return usable[0]

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._messages import examples
+from .._spelling import option
 
 MAX_TYPES = 1000
 MAX_SAMPLES = 20_000
@@ -69,7 +70,7 @@ def located(names: Iterable[Any], types: np.ndarray, argument: str) -> np.ndarra
     names = list(names)
     places = positions(names, types)
     if unknown := [name for name, place in zip(names, places, strict=True) if place < 0]:
-        raise ValueError(f"`{argument}` names {examples(unknown)}, but the types are {examples(types, 50)}.")
+        raise ValueError(f"{option(argument)} names {examples(unknown)}, but the types are {examples(types, 50)}.")
     return places
 
 
@@ -118,7 +119,7 @@ def column(adata: AnnData, key: str, argument: str) -> pd.Series:
         raise ValueError(f"Expected an AnnData, got {type(adata).__name__}.")
     obs = frame(adata.obs)
     if not isinstance(key, str) or key not in obs.columns:
-        raise ValueError(f"`{argument}={key!r}` is not a column of `obs`. It has: {examples(obs.columns, 40)}.")
+        raise ValueError(f"{option(argument, key)} is not a column of `obs`. It has: {examples(obs.columns, 40)}.")
     if obs.empty:
         raise ValueError("The AnnData has no cells.")
     return obs[key]
@@ -130,7 +131,7 @@ def encode(values: pd.Series, argument: str, limit: int, *, fold: bool, blank: I
     codes, levels = pd.factorize(values, sort=is_categorical)
     if len(levels) > limit or len(levels) > max(100, (codes >= 0).sum() / 2):
         raise ValueError(
-            f"`{argument}={values.name!r}` has {len(levels):,} distinct values in {len(values):,} cells, such as "
+            f"{option(argument, values.name)} has {len(levels):,} distinct values in {len(values):,} cells, such as "
             f"{examples(levels, 3)}. Is it a column of barcodes or measurements? The limit is {limit:,} values, with "
             "two cells or more to a value on average."
         )
@@ -151,7 +152,7 @@ def units(adata: AnnData, key: str, argument: str) -> Coded:
     coded = encode(column(adata, key, argument), argument, MAX_SAMPLES, fold=False)
     if missing := int((coded.codes < 0).sum()):
         raise ValueError(
-            f"{missing:,} cells have no value in `{argument}={key!r}`, such as "
+            f"{missing:,} cells have no value in {option(argument, key)}, such as "
             f"{examples(adata.obs_names[coded.codes < 0], 3)}. Fill them in or remove those cells. "
             f"`obs` has: {examples(frame(adata.obs).columns, 40)}."
         )
@@ -171,8 +172,9 @@ def labels(adata: AnnData, key: str, unlabelled: Names, argument: str = "label_k
     suspects = [str(name) for name in coded.names if name.casefold() in SUSPECT_LABELS]
     if suspects and unlabelled is None:
         raise ValueError(
-            f"`{argument}={key!r}` holds {examples(suspects)}, which may not be a cell type. Pass "
-            f"`unlabelled={suspects!r}` to have those cells estimated, or `unlabelled=[]` to keep them as a type."
+            f"{option(argument, key)} holds {examples(suspects)}, which may not be a cell type. Pass "
+            f"{option('unlabelled', suspects)} to have those cells estimated, "
+            f"or {option('unlabelled', [])} to keep them as a type."
         )
     return coded
 

@@ -8,6 +8,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._messages import examples
+from .._spelling import option
 from . import obs
 
 MAX_LEVELS = 50  # of evidence in categories
@@ -50,7 +51,7 @@ class _Table(NamedTuple):
 
 def _table(adata: AnnData, key: str, argument: str, dtype: type) -> _Table:
     if key not in adata.obsm:
-        raise ValueError(f"`{argument}={key!r}` is not in `obsm`. It has: {examples(adata.obsm, 20)}.")
+        raise ValueError(f"{option(argument, key)} is not in `obsm`. It has: {examples(adata.obsm, 20)}.")
     table = adata.obsm[key]
     table = table.to_memory() if hasattr(table, "to_memory") else table
     try:
@@ -81,8 +82,8 @@ def probabilities(adata: AnnData, key: str) -> Outputs:
     values, columns = _table(adata, key, "probability_key", float)
     if (values < 0).any() or values.shape[1] < 2:
         raise ValueError(
-            f"`probability_key={key!r}` must hold probabilities of two or more outputs, with no negative values. "
-            "Turn logits or decision scores into probabilities with a softmax."
+            f"{option('probability_key', key)} must hold probabilities of two or more outputs, with no negative "
+            "values. Turn logits or decision scores into probabilities with a softmax."
         )
     if columns is None:
         columns = adata.uns.get(key, {}).get("types", [f"column {i}" for i in range(values.shape[1])])
@@ -103,7 +104,9 @@ def evidence_levels(values: pd.Series) -> np.ndarray:
         return np.unique(np.quantile(values.to_numpy(float), np.arange(1, N_BINS) / N_BINS))
     names = obs.encode(values, "evidence_key", MAX_LEVELS, fold=True).names
     if len(names) < 2:
-        raise ValueError(f"`evidence_key={values.name!r}` must vary among the labelled cells, to learn what it means.")
+        raise ValueError(
+            f"{option('evidence_key', values.name)} must vary among the labelled cells, to learn what it means."
+        )
     return names
 
 
@@ -116,7 +119,7 @@ def evidence_codes(values: pd.Series, levels: np.ndarray) -> np.ndarray:
     places = obs.positions(names, levels)
     if (places < 0).any():
         raise ValueError(
-            f"`evidence_key={values.name!r}` holds {examples(names[places < 0])}, which no labelled cell has. "
+            f"{option('evidence_key', values.name)} holds {examples(names[places < 0])}, which no labelled cell has. "
             f"Use the labelled cells' values ({examples(levels)}), or leave those cells empty."
         )
     return np.r_[places, -1][codes]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._spelling import option
 from . import obs, outputs
 from .expression import Expression, find_expression
 
@@ -46,7 +47,10 @@ class Study:
     ) -> "Study":
         sources = [layer, keys.use_rep, keys.prediction_key, keys.probability_key]
         if sum(key is not None for key in sources) > 1:
-            raise ValueError("Give only one of `layer`, `use_rep`, `prediction_key` and `probability_key`.")
+            raise ValueError(
+                f"Give only one of {option('layer')}, {option('use_rep')}, {option('prediction_key')} "
+                f"and {option('probability_key')}."
+            )
         samples = donors = obs.units(adata, sample_key, "sample_key")
         if keys.donor_key is not None:
             donors = obs.units(adata, keys.donor_key, "donor_key")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._checks import choice
 from .._messages import examples, warn
+from .._spelling import option
 from ..core import ESTIMATORS
 from .count_methods import fit_bayes, fit_point_estimator
 from .fit import Fit, Options, Settings
@@ -52,10 +53,10 @@ def warn_of_unread_options(methods: Sequence[str], options: Options, evidence_ke
     given = options.changed()
     if evidence_key is not None:
         given.append("evidence_key")
-    for option in given:
-        readers = [name for name, method in METHODS.items() if option in method.reads]
+    for setting in given:
+        readers = [name for name, method in METHODS.items() if setting in method.reads]
         if set(readers).isdisjoint(methods):
             warn(
-                f"`{option}` has no effect on {examples(methods, len(METHODS))}. It is read only by "
-                f"{examples(readers, len(METHODS))}. Leave it out, or choose such a `method`."
+                f"{option(setting)} has no effect on {examples(methods, len(METHODS))}. It is read only by "
+                f"{examples(readers, len(METHODS))}. Leave it out, or choose such a {option('method')}."
             )

@@ -11,6 +11,7 @@ from .._input import Outputs, Study, are_row_numbers, outputs
 from .._messages import examples, warn
 from .._parallel import thread_map
 from .._reference import Reference, calibrated, label_table, match_names, outputs_are_types
+from .._spelling import option
 from .flags import Flags, flags_from_features, flags_from_outputs, with_selective_labels
 
 
@@ -69,7 +70,10 @@ def _aligned_outputs(supplied: Outputs, reference: Reference) -> Outputs:
     aligned = supplied.used().ordered(reference.outputs)
     has_probabilities = aligned.probabilities is not None
     if has_probabilities != (reference.calibration is not None):
-        raise ValueError("The reference and the query must both have `prediction_key`, or both `probability_key`.")
+        raise ValueError(
+            f"The reference and the query must both have {option('prediction_key')}, "
+            f"or both {option('probability_key')}."
+        )
     new_names = aligned.names[len(reference.outputs) :]
     all_are_new = (aligned.codes >= len(reference.outputs)).all()
     if all_are_new or (has_probabilities and len(new_names)):

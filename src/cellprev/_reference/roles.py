@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from .._input import Coded, Study, obs
 from .._messages import examples
+from .._spelling import option
 from ..core import MIN_CELLS
 
 FULLY_LABELLED = 0.99
@@ -24,7 +25,9 @@ def sample_cells(names: obs.Names, samples: Coded, argument: str) -> np.ndarray:
     """Mark the cells of the named samples."""
     wanted = obs.as_list(names)
     if unknown := sorted(set(wanted) - set(samples.names.tolist())):
-        raise ValueError(f"`{argument}` names {examples(unknown)}, but the samples are {examples(samples.names, 20)}.")
+        raise ValueError(
+            f"{option(argument)} names {examples(unknown)}, but the samples are {examples(samples.names, 20)}."
+        )
     return np.isin(samples.names, wanted)[samples.codes]
 
 
@@ -32,8 +35,8 @@ def check_labels(adata: AnnData, labels: Coded) -> None:
     """Refuse labels from which nothing can be learned."""
     if not len(labels.names):
         raise ValueError(
-            "No cell has a label. Name a column with labels in `label_key`, or pass a `reference`. "
-            f"`obs` has: {examples(adata.obs.columns, 40)}."
+            f"No cell has a label. Name a column with labels in {option('label_key')}, "
+            f"or pass a {option('reference')}. `obs` has: {examples(adata.obs.columns, 40)}."
         )
     if len(labels.names) < 2:
         raise ValueError(f"The labelled cells must be of two or more types, but are all {examples(labels.names)}.")

@@ -1,27 +1,21 @@
 """The command line: a thin layer over the Python API."""
 
 import logging
-import re
 import sys
 import warnings
 
 import typer
 
+from .._spelling import as_flags
 from ._commands import app
+from ._options import FLAGS
 
 __all__ = ["app", "main"]
 
 
 def _say(kind: str, message: object) -> None:
-    """Print one line, with the API's arguments spelled as options."""
-    text = re.sub(r"`unlabelled=\[\]`", "`--unlabelled ''`", " ".join(str(message).split()))
-    text = re.sub(
-        r"`unlabelled=\[(.*?)\]`", lambda m: "`--unlabelled " + m[1].replace(", ", " --unlabelled ") + "`", text
-    )
-    text = re.sub(
-        r"`(\w+_key|use_rep|layer|reference_type|baseline)(=|`)", lambda m: f"`--{m[1]}{m[2]}".replace("_", "-"), text
-    )
-    typer.echo(f"{kind}: {text}", err=True)
+    one_line = " ".join(str(message).split())
+    typer.echo(f"{kind}: {one_line}", err=True)
 
 
 def main() -> None:
@@ -29,7 +23,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:
-        app()
+        with as_flags(FLAGS):
+            app()
     except (ValueError, OSError, MemoryError) as error:
         _say("error", str(error) or "There is not enough memory.")
         sys.exit(1)

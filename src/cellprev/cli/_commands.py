@@ -1,7 +1,8 @@
 """The commands. Each imports the API late, so that `--help` is quick."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -9,6 +10,10 @@ from typer import Argument, Option
 import cellprev as cpv
 
 from . import _options as o
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from pandas import DataFrame
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -28,13 +33,13 @@ def cellprev(
     """Estimate the cell-type composition of unlabelled biopsies, with intervals, from a few labelled donors."""
 
 
-def _show(table: Any) -> None:
+def _show(table: "DataFrame") -> None:
     typer.echo(table.head(SHOWN_ROWS).to_string(index=False, float_format="{:.3f}".format))
     if len(table) > SHOWN_ROWS:
         typer.echo(f"... and {len(table) - SHOWN_ROWS:,} more rows")
 
 
-def _publish(adata: Any, out: Path, validation: Any) -> None:
+def _publish(adata: "AnnData", out: Path, validation: "AnnData | None") -> None:
     """Write the report, and what a later `compare` needs to write it again."""
     from ._inputs import write_result
 
@@ -44,6 +49,31 @@ def _publish(adata: Any, out: Path, validation: Any) -> None:
         write_result(validation, out / "validation.h5ad")
     flagged = cpv.get.flags(adata).groupby("sample")["flagged"].any()
     typer.echo(f"{flagged.sum()} of {len(flagged)} samples flagged. See {out / 'report.html'}")
+
+
+def _read_atlas(path: Path, options: Mapping[str, Any], labels: Path | None, samples: Path | None) -> "AnnData":
+    """Read labelled cells, with the columns that `options` names and the two tables hold."""
+    from ._inputs import load
+
+    (adata,) = load(
+        [path],
+        sample_key=options["sample_key"],
+        labels=labels,
+        samples=samples,
+        cell_keys=[options["label_key"], options["prediction_key"], options["evidence_key"]],
+        sample_keys=[options["donor_key"]],
+    )
+    return adata
+
+
+def _query_options(options: Mapping[str, Any], query: "AnnData") -> dict[str, Any]:
+    """Return the options for a query whose reference is fitted elsewhere."""
+    kept = dict(options)
+    del kept["classifier"]  # the reference brings its own
+    for name in "label_key", "donor_key":
+        if kept[name] not in query.obs:  # only the atlas need have these columns
+            kept[name] = None
+    return kept
 
 
 @app.command()
@@ -83,15 +113,34 @@ def run(
     seed: o.Seed = 0,
 ) -> None:
     """Estimate each sample's composition, and write tables, figures and report.html."""
-    from .._input import obs
-    from ._inputs import check_out, is_reference, load, read_cells, write_result
+    from ._inputs import check_design, check_out, is_reference, load, read_cells, write_result
 
     check_out(out)
-    fitted = cpv.read_reference(reference) if reference is not None and is_reference(reference) else None
-    if fitted is None and label_key is None:
+    options = o.ReferenceOptions(
+        sample_key=sample_key,
+        label_key=label_key,
+        donor_key=donor_key,
+        layer=layer,
+        use_rep=use_rep,
+        prediction_key=prediction_key,
+        probability_key=probability_key,
+        evidence_key=evidence_key,
+        classifier=classifier,
+        unlabelled=unlabelled,
+        rng=seed,
+    )
+    methods = method or ["hierarchical"]
+    paths = [query]
+    saved_reference = None
+    if reference is not None and is_reference(reference):
+        saved_reference = cpv.read_reference(reference)
+    elif label_key is None:
         raise typer.BadParameter("it is needed unless --reference is a saved reference.", param_hint="--label-key")
+    elif reference is not None:
+        paths.append(reference)
+
     adatas = load(
-        [query] if reference is None or fitted is not None else [query, reference],
+        paths,
         sample_key=sample_key,
         labels=labels,
         samples=samples,
@@ -100,22 +149,18 @@ def run(
         covariates=covariate or [],
         name=sample_name,
     )
-    adata, atlas, checked = adatas[0], adatas[-1], None if validation is None else read_cells(validation)
-    for key in filter(None, [group_key, *(covariate or [])]):  # before the long work
-        obs.per_sample(
-            obs.column(adata, key, "group_key" if key == group_key else "covariates"),
-            obs.units(adata, sample_key, "sample_key"),
-        )
+    adata = adatas[0]
+    atlas = adatas[-1]  # the query itself, unless --reference names labelled cells
+    validated = None if validation is None else read_cells(validation)
+    check_design(adata, sample_key, group_key, covariate or [])
     for stale in "comparison", "validation":
         adata.uns.pop(stale, None)
-    options: dict[str, Any] = {"sample_key": sample_key, "label_key": label_key, "donor_key": donor_key, "layer": layer}
-    options |= {"use_rep": use_rep, "prediction_key": prediction_key, "probability_key": probability_key, "rng": seed}
-    options |= {"evidence_key": evidence_key, "classifier": classifier, "unlabelled": unlabelled}
-    own, methods = options, method or ["hierarchical"]
+
+    prevalence_options: dict[str, Any] = dict(options)
     if reference is not None:
-        own = options | {name: None for name in ("label_key", "donor_key") if options[name] not in adata.obs}
-        own |= {"classifier": "blend", "reference": fitted or cpv.tl.fit_reference(atlas, **options)}
-    cpv.tl.prevalence(adata, **own, method=methods, query_samples=query_sample)
+        prevalence_options = _query_options(options, adata)
+        prevalence_options["reference"] = saved_reference or cpv.tl.fit_reference(atlas, **options)
+    cpv.tl.prevalence(adata, **prevalence_options, method=methods, query_samples=query_sample)
     if group_key is not None:
         cpv.tl.compare(
             adata, group_key=group_key, covariates=covariate, baseline=baseline, reference_type=reference_type, fdr=fdr
@@ -123,9 +168,11 @@ def run(
     if not report:
         write_result(adata, out / "result.h5ad")
         return
-    if validate and checked is None and fitted is None and cpv.get.settings(adata)["reference_n_donors"] > 1:
-        cpv.tl.validate(checked := atlas, **options, method=methods)
-    _publish(adata, out, checked)
+    can_validate = saved_reference is None and cpv.get.settings(adata)["reference_n_donors"] > 1
+    if validate and can_validate and validated is None:
+        cpv.tl.validate(atlas, **options, method=methods)
+        validated = atlas
+    _publish(adata, out, validated)
 
 
 @app.command()
@@ -154,24 +201,24 @@ def fit(
         raise ValueError(
             f"{str(out)!r} exists and is not a reference, so it is not replaced. Name a new file in --out."
         )
-    adata, options = _labelled(locals())
+    options = o.ReferenceOptions(
+        sample_key=sample_key,
+        label_key=label_key,
+        donor_key=donor_key,
+        layer=layer,
+        use_rep=use_rep,
+        prediction_key=prediction_key,
+        probability_key=probability_key,
+        evidence_key=evidence_key,
+        classifier=classifier,
+        unlabelled=unlabelled,
+        rng=seed,
+    )
+    adata = _read_atlas(atlas, options, labels, samples)
     reference = cpv.tl.fit_reference(adata, **options)
     out.parent.mkdir(parents=True, exist_ok=True)
     reference.save(out)
     typer.echo(f"{reference}. Wrote {out}")
-
-
-def _labelled(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Return the atlas of `fit` or `validate`, and the options that both pass on."""
-    from ._inputs import load
-
-    per_cell = "label_key", "prediction_key", "evidence_key"
-    passed = *per_cell, "sample_key", "donor_key", "layer", "use_rep", "probability_key", "classifier", "unlabelled"
-    files = {name: given[name] for name in ("sample_key", "labels", "samples")}
-    adata = load(
-        [given["atlas"]], **files, cell_keys=[given[key] for key in per_cell], sample_keys=[given["donor_key"]]
-    )[0]
-    return adata, {name: given[name] for name in passed} | {"rng": given["seed"]}
 
 
 @app.command()
@@ -198,7 +245,20 @@ def validate(
     from ._inputs import check_out, write_result
 
     check_out(out)
-    adata, options = _labelled(locals())
+    options = o.ReferenceOptions(
+        sample_key=sample_key,
+        label_key=label_key,
+        donor_key=donor_key,
+        layer=layer,
+        use_rep=use_rep,
+        prediction_key=prediction_key,
+        probability_key=probability_key,
+        evidence_key=evidence_key,
+        classifier=classifier,
+        unlabelled=unlabelled,
+        rng=seed,
+    )
+    adata = _read_atlas(atlas, options, labels, samples)
     cpv.tl.validate(adata, **options, method=method or "hierarchical", n_folds=folds)
     cpv.report.write_csv(cpv.get.validation(adata), out / "validation.csv")
     cpv.report.write_csv(cpv.get.validation(adata, by="cell_type"), out / "validation_by_type.csv")
@@ -222,18 +282,26 @@ def compare(
     fdr: o.Fdr = 0.05,
 ) -> None:
     """Test which cell types differ between groups of samples, and write the report with the answer."""
-    from ._inputs import add_facts, check_out, read_cells, read_result
+    from ._inputs import add_sample_metadata, check_out, read_cells, read_result
 
     check_out(out)
     adata = read_result(result)
     if samples is not None:
         keys = [key for key in (group_key, donor_key) if key]
-        add_facts([adata], samples, cpv.get.settings(adata)["sample_key"], keys, covariate or [])
-    test: dict[str, Any] = {"covariates": covariate, "baseline": baseline, "reference_type": reference_type, "fdr": fdr}
-    cpv.tl.compare(adata, group_key=group_key, donor_key=donor_key, **test)
+        add_sample_metadata([adata], samples, cpv.get.settings(adata)["sample_key"], keys, covariate or [])
+    cpv.tl.compare(
+        adata,
+        group_key=group_key,
+        donor_key=donor_key,
+        covariates=covariate,
+        baseline=baseline,
+        reference_type=reference_type,
+        fdr=fdr,
+    )
     _show(cpv.get.comparison(adata).sort_values("p_value").drop(columns="p_value"))
-    checked = result / "validation.h5ad"
-    _publish(adata, out, read_cells(checked) if checked.is_file() else None)
+    validation = result / "validation.h5ad"
+    validated = read_cells(validation) if validation.is_file() else None
+    _publish(adata, out, validated)
 
 
 @app.command()
@@ -248,11 +316,9 @@ def gather(
     from ._inputs import check_out, read_cells, read_result
 
     check_out(out)
-    _publish(
-        cpv.tl.gather([read_result(path) for path in results]),
-        out,
-        None if validation is None else read_cells(validation),
-    )
+    adata = cpv.tl.gather([read_result(path) for path in results])
+    validated = None if validation is None else read_cells(validation)
+    _publish(adata, out, validated)
 
 
 @app.command()

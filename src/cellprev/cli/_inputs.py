@@ -16,6 +16,8 @@ from .._input import obs, read_table
 from .._messages import examples, warn
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]
+NUMBER_LIKE = re.compile(r"[-+−<>~$€£]?\s*\d[\d\s.,']*[%€]?")  # such as "1,5", "<40" and "12%"
+RESULT_KEYS = ("prevalence", "prevalence_probabilities", "comparison", "validation", "simulated")
 
 
 def is_reference(path: Path) -> bool:
@@ -54,15 +56,28 @@ def read_cells(path: Path) -> AnnData:
 
 def check_out(folder: Path) -> None:
     """Refuse, before any long work, a folder that cannot be written or whose files must not be replaced."""
-    if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
-        raise ValueError(f"Cannot write to the folder {str(folder)!r}: {str(blocker)!r} is a file.")
+    for path in folder, *folder.parents:
+        if path.is_file():
+            raise ValueError(f"Cannot write to the folder {str(folder)!r}: {str(path)!r} is a file.")
     for path in folder / "result.h5ad", folder / "validation.h5ad":
-        if path.is_file() and h5py.is_hdf5(path):
-            with h5py.File(path, "r") as file:
-                if "X" in file or not {"prevalence", "validation"} & set(file.get("uns", ())):
-                    raise ValueError(
-                        f"{str(path)!r} holds data of your own, which would be lost. Choose another --out."
-                    )
+        if _holds_other_data(path):
+            raise ValueError(f"{str(path)!r} holds data of your own, which would be lost. Choose another --out.")
+
+
+def _holds_other_data(path: Path) -> bool:
+    """Tell whether `path` is an HDF5 file that `write_result` did not write."""
+    if not path.is_file() or not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r") as file:
+        has_result = any(key in file.get("uns", ()) for key in ("prevalence", "validation"))
+        return "X" in file or not has_result
+
+
+def check_design(adata: AnnData, sample_key: str, group_key: str | None, covariates: Sequence[str]) -> None:
+    """Refuse, before any long work, a group or covariate that is missing or varies within a sample."""
+    for key in filter(None, [group_key, *covariates]):
+        values = obs.column(adata, key, "group_key" if key == group_key else "covariates")
+        obs.per_sample(values, obs.units(adata, sample_key, "sample_key"))
 
 
 def read_result(path: Path) -> AnnData:
@@ -72,10 +87,10 @@ def read_result(path: Path) -> AnnData:
 
 def write_result(adata: AnnData, path: Path) -> None:
     """Save cellprev's results and `obs`, without the expression."""
-    ours = ("prevalence", "prevalence_probabilities", "comparison", "validation", "simulated")
-    uns = {name: value for name, value in adata.uns.items() if name in ours or name.endswith("_colors")}
-    obsm = {name: adata.obsm[name] for name in ours if name in adata.obsm}
-    cells = adata.obs.astype(dict.fromkeys(adata.obs.columns[adata.obs.dtypes == np.dtype(object)], "category"))
+    uns = {name: value for name, value in adata.uns.items() if name in RESULT_KEYS or name.endswith("_colors")}
+    obsm = {name: adata.obsm[name] for name in RESULT_KEYS if name in adata.obsm}
+    object_columns = adata.obs.columns[adata.obs.dtypes == np.dtype(object)]
+    cells = adata.obs.astype(dict.fromkeys(object_columns, "category"))
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
         replacing(path) as draft,
@@ -103,13 +118,15 @@ def add_labels(adatas: Sequence[AnnData], path: Path, keys: Sequence[str]) -> No
         raise ValueError(
             f"No column of {str(path)!r} has the cells' barcodes, which look like {examples(barcodes, 3)}."
         )
-    table = table[[key := matches.idxmax(), *(column for column in table if column in keys)]]
+    key = matches.idxmax()
+    table = table[[key, *(column for column in table if column in keys)]]
     if barcodes[barcodes.isin(table[key])].has_duplicates:
         raise ValueError(
             f"Barcodes such as {barcodes[barcodes.duplicated()][0]!r} repeat, so {str(path)!r} is ambiguous."
         )
-    if len(strangers := table[key][~table[key].isin(barcodes)].dropna()):
-        warn(f"{len(strangers):,} rows of {str(path)!r} match no cell, such as {examples(strangers, 3)}.")
+    unmatched = table[key][~table[key].isin(barcodes)].dropna()
+    if len(unmatched):
+        warn(f"{len(unmatched):,} rows of {str(path)!r} match no cell, such as {examples(unmatched, 3)}.")
     for adata in adatas:
         if adata.obs_names.isin(table[key]).any():
             for name, values in _lookup(table, key, adata.obs_names, path).items():
@@ -118,18 +135,19 @@ def add_labels(adatas: Sequence[AnnData], path: Path, keys: Sequence[str]) -> No
 
 def _covariate(values: pd.Series, path: Path) -> pd.Series:
     """Return numbers or categories, but never numbers taken for categories because of how they are spelled."""
-    typed, given = obs.typed(values), values.dropna()
-    number_like = given.map(lambda text: bool(re.fullmatch(r"[-+−<>~$€£]?\s*\d[\d\s.,']*[%€]?", text)))
+    typed = obs.typed(values)
+    given = values.dropna()
+    number_like = given.map(lambda text: bool(NUMBER_LIKE.fullmatch(text)))
     if isinstance(typed.dtype, pd.CategoricalDtype) and number_like.mean() > 0.5:
-        odd = given[pd.to_numeric(given, errors="coerce").isna()]
+        unparsed = given[pd.to_numeric(given, errors="coerce").isna()]
         raise ValueError(
-            f"The column {values.name!r} of {str(path)!r} looks numeric, but holds {examples(odd, 3)}. Write plain "
-            "numbers with a decimal point, or start each category with a letter."
+            f"The column {values.name!r} of {str(path)!r} looks numeric, but holds {examples(unparsed, 3)}. Write "
+            "plain numbers with a decimal point, or start each category with a letter."
         )
     return typed
 
 
-def add_facts(
+def add_sample_metadata(
     adatas: Sequence[AnnData], path: Path, sample_key: str, keys: Sequence[str], covariates: Sequence[str]
 ) -> None:
     """Copy the columns named in `keys` and `covariates` from a table with a row per sample."""
@@ -145,9 +163,8 @@ def add_facts(
         for name, values in _lookup(table, sample_key, samples.names.tolist(), path).items():
             values = values.mask(values.map(str).str.casefold().isin(MISSING))
             values = _covariate(values, path) if name in covariates else values.astype("category")
-            adata.obs[name] = (
-                values.iloc[samples.codes].to_numpy() if values.dtype.kind in "if" else values.array[samples.codes]
-            )
+            per_cell = values.iloc[samples.codes]
+            adata.obs[name] = per_cell.to_numpy() if values.dtype.kind in "if" else per_cell.array
 
 
 def load(
@@ -166,12 +183,16 @@ def load(
     The first file is one sample if it has a `name`. So is a file without `obs`, which takes the file's name.
     """
     adatas = [read_cells(path) for path in paths]
-    bare, facts = [adata.obs.shape[1] == 0 for adata in adatas], [key for key in sample_keys if key]
+    came_without_obs = [adata.obs.shape[1] == 0 for adata in adatas]
+    metadata_keys = [key for key in sample_keys if key]
     if labels is not None:
-        add_labels(adatas, labels, [sample_key, *filter(None, cell_keys), *facts])
-    for adata, path, is_bare in zip(adatas, paths, bare, strict=True):
-        if (own := name if adata is adatas[0] else None) or (is_bare and sample_key not in adata.obs):
-            adata.obs[sample_key] = pd.Categorical([own or path.resolve().name.removesuffix(path.suffix)] * adata.n_obs)
+        add_labels(adatas, labels, [sample_key, *filter(None, cell_keys), *metadata_keys])
+    for adata, path, had_no_obs in zip(adatas, paths, came_without_obs, strict=True):
+        if name and adata is adatas[0]:
+            adata.obs[sample_key] = pd.Categorical([name] * adata.n_obs)
+        elif had_no_obs and sample_key not in adata.obs:
+            file_name = path.resolve().name.removesuffix(path.suffix)
+            adata.obs[sample_key] = pd.Categorical([file_name] * adata.n_obs)
     if samples is not None:
-        add_facts(adatas, samples, sample_key, facts, covariates)
+        add_sample_metadata(adatas, samples, sample_key, metadata_keys, covariates)
     return adatas

@@ -1,9 +1,49 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypedDict
 
 from typer import Argument, Option
+
+# The flag that sets each of the API's arguments. Messages name these in their place.
+FLAGS = {
+    "baseline": "--baseline",
+    "classifier": "--classifier",
+    "covariates": "--covariate",
+    "donor_key": "--donor-key",
+    "evidence_key": "--evidence-key",
+    "fdr": "--fdr",
+    "group_key": "--group-key",
+    "label_key": "--label-key",
+    "layer": "--layer",
+    "method": "--method",
+    "n_folds": "--folds",
+    "prediction_key": "--prediction-key",
+    "probability_key": "--probability-key",
+    "query_samples": "--query-sample",
+    "reference": "--reference",
+    "reference_type": "--reference-type",
+    "sample_key": "--sample-key",
+    "unlabelled": "--unlabelled",
+    "use_rep": "--use-rep",
+}
+
+
+class ReferenceOptions(TypedDict):
+    """The arguments that `tl.fit_reference`, `tl.prevalence` and `tl.validate` have in common."""
+
+    sample_key: str
+    label_key: Any  # None only beside a saved reference, where `tl.prevalence` alone is called
+    donor_key: str | None
+    layer: str | None
+    use_rep: str | None
+    prediction_key: str | None
+    probability_key: str | None
+    evidence_key: str | None
+    classifier: str
+    unlabelled: list[str] | None
+    rng: int
+
 
 Cells = Annotated[Path, Argument(help="An .h5ad file, a zarr store, 10x output or a 3CA folder.", show_default=False)]
 Out = Annotated[Path, Option(help="Folder to write to.", show_default=False)]

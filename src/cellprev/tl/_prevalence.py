@@ -22,6 +22,7 @@ from .._quantify import (
 )
 from .._reference import Reference, fit_reference, sample_cells
 from .._result import store, store_probabilities
+from .._spelling import option
 
 
 def prevalence(
@@ -112,7 +113,10 @@ def prevalence(
     separate = reference is not None
     if separate:
         if atlas_samples is not None or labelled_samples is not None or classifier != "blend":
-            raise ValueError("`classifier`, `atlas_samples` and `labelled_samples` are settled by the `reference`.")
+            raise ValueError(
+                f"{option('classifier')}, `atlas_samples` and `labelled_samples` "
+                f"are settled by the {option('reference')}."
+            )
         keys = _query_keys(adata, keys, reference)
     study = Study.read(adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer)
     hidden = sample_cells(query_samples, study.samples, "query_samples")
@@ -156,7 +160,7 @@ def _query_keys(adata: AnnData, given: Keys, reference: Reference | None) -> Key
     renamed = {name: key for name, key in asdict(given).items() if key is not None}
     for name in renamed:
         if name != "donor_key" and getattr(reference.keys, name) is None:
-            raise ValueError(f"The reference was fitted without `{name}`, so a query cannot use it.")
+            raise ValueError(f"The reference was fitted without {option(name)}, so a query cannot use it.")
     keys = reference.keys
     if keys.donor_key not in adata.obs:
         keys = replace(keys, donor_key=None)
