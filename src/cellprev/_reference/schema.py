@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from .._classify import Blend, Centroids, Classifier, Forest, Network, Projection, SklearnModel
 from .._input import Genes, Keys
+from .._spelling import option
 from ..core import Calibration, DonorVariation
 from .evidence import Evidence
 from .misfit import MisfitBaseline
@@ -160,8 +161,8 @@ def _to_node(value: Any) -> Any:
     if isinstance(value, SklearnModel):
         raise ValueError(
             "A reference with a scikit-learn classifier of your own cannot be saved: that would need pickle, "
-            "which breaks between versions and runs code when opened. Use `classifier='blend'` or `'paper'`, "
-            "or pass your classifier's output as `probability_key`."
+            f"which breaks between versions and runs code when opened. Use {option('classifier', 'blend')} or "
+            f"`'paper'`, or pass your classifier's output as {option('probability_key')}."
         )
     tags = {record.cls: tag for tag, record in RECORDS.items()}
     tag = tags[type(value)]

@@ -34,7 +34,14 @@ def reweighted(probabilities: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 
 def recalibrate(probabilities: ArrayLike, *, reference: ArrayLike, prevalence: ArrayLike) -> np.ndarray:
-    """Move probabilities, `(n_cells, n_types)`, from the `reference` composition to another, by Bayes' rule."""
+    """Move probabilities, `(n_cells, n_types)`, from the `reference` composition to another, by Bayes' rule.
+
+    Examples
+    --------
+    >>> from cellprev import core
+    >>> core.recalibrate([[0.5, 0.5]], reference=[0.5, 0.5], prevalence=[0.9, 0.1]).round(2).tolist()
+    [[0.9, 0.1]]
+    """
     before = non_negative("reference", reference)
     after = non_negative("prevalence", prevalence)
     ratio = np.divide(after, before, out=np.zeros(len(before)), where=before > 0)
@@ -59,6 +66,16 @@ def temperature_scaling(probabilities: ArrayLike, labels: ArrayLike) -> Calibrat
         Shape `(n_cells, n_types)`, for cells that the classifier never saw.
     labels
         Each cell's true type, as a column number.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cellprev import core
+    >>> overconfident = np.repeat([[0.99, 0.01], [0.01, 0.99]], 100, axis=0)
+    >>> labels = np.repeat([0, 1, 0, 1], [80, 20, 20, 80])  # it is right four times in five
+    >>> calibration = core.temperature_scaling(overconfident, labels)
+    >>> calibration(overconfident[:1]).round(2).tolist()
+    [[0.8, 0.2]]
     """
     logs = np.log(non_negative("probabilities", probabilities) + FLOOR)
     labels = np.asarray(labels)

@@ -19,6 +19,19 @@ def comparison(adata: AnnData, *, level: float = 0.95, key: str = "comparison") 
         the number of tests.
     `p_value`, `q_value`, `significant`
         The last two follow Benjamini and Hochberg. A reference type is not tested, and has NaN.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> control = [[100, 100, 100], [110, 95, 100], [95, 105, 100]]
+    >>> treated = [[400, 100, 100], [380, 105, 95], [420, 95, 105]]
+    >>> adata = cpv.datasets.simulate_cohort(control + treated, n_genes=100)
+    >>> adata.obs["treated"] = adata.obs["sample"].cat.codes >= 3
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type")
+    >>> cpv.tl.compare(adata, group_key="treated")
+    >>> changed = cpv.get.comparison(adata).query("significant")
+    >>> changed.set_index("cell_type")["effect"].round(1).to_dict()  # four times as many
+    {'type 0': 1.4}
     """
     stored = load(adata, key, ComparisonResult)
     stored.provenance.check(adata)

@@ -32,7 +32,18 @@ def _merged_groups(result: PrevalenceResult, method: str) -> list[_MergedGroup]:
 
 
 def merges(adata: AnnData, *, key: str = "prevalence") -> pd.DataFrame:
-    """Return the types that each method merged, with the columns `method`, `cell_type`, `members` and `reason`."""
+    """Return the types that each method merged, with the columns `method`, `cell_type`, `members` and `reason`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 30]] * 4, n_genes=10)
+    >>> adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"  # cannot tell types 1 and 2 apart
+    >>> keys = {"sample_key": "sample", "label_key": "cell_type", "prediction_key": "coarse"}
+    >>> cpv.tl.prevalence(adata, **keys, query_samples="sample 3", method="rir")
+    >>> cpv.get.merges(adata)["members"].tolist()
+    ['type 1 + type 2']
+    """
     result = load(adata, key, PrevalenceResult).result
     groups = [group for method in result.methods for group in _merged_groups(result, method)]
     return pd.DataFrame(groups, columns=list(_MergedGroup._fields))
@@ -99,6 +110,17 @@ def tradeoffs(
     -------
     The columns `sample`, `first`, `second`, the `correlation` of their fractions among the sequenced cells,
     `confounded`, and the `estimate`, `lower` and `upper` of their sum.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 30]] * 4, n_genes=10)
+    >>> adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"  # cannot tell types 1 and 2 apart
+    >>> keys = {"sample_key": "sample", "label_key": "cell_type", "prediction_key": "coarse"}
+    >>> cpv.tl.prevalence(adata, **keys, query_samples="sample 3")
+    >>> worst = cpv.get.tradeoffs(adata, samples="sample 3").iloc[0]
+    >>> print(worst["first"], "and", worst["second"], f"sum to {worst['estimate']:.1f}")
+    type 1 and type 2 sum to 0.5
     """
     stored = load(adata, key, PrevalenceResult)
     present = stored.provenance.check(adata, samples)
@@ -135,7 +157,20 @@ def _flags(result: PrevalenceResult, method: str, samples: np.ndarray) -> pd.Dat
 def flags(
     adata: AnnData, *, method: str | Sequence[str] | None = None, samples: obs.Names = None, key: str = "prevalence"
 ) -> pd.DataFrame:
-    """Return the columns of :func:`diagnostics` that are quick to get: the flags, their reasons and the sizes."""
+    """Return the columns of :func:`diagnostics` that are quick to get: the flags, their reasons and the sizes.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 30]] * 4, n_genes=10)
+    >>> adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"  # cannot tell types 1 and 2 apart
+    >>> keys = {"sample_key": "sample", "label_key": "cell_type", "prediction_key": "coarse"}
+    >>> adata.obs["coarse"] = adata.obs["coarse"].astype(str)
+    >>> adata.obs.loc[adata.obs_names[-30:], "coarse"] = "new"
+    >>> cpv.tl.prevalence(adata, **keys, query_samples="sample 3")
+    >>> cpv.get.flags(adata).query("flagged").set_index("sample")["unknown_fraction"].to_dict()
+    {'sample 3': 0.25}
+    """
     stored = load(adata, key, PrevalenceResult)
     present = stored.provenance.check(adata, samples)
     tables = [_flags(stored.result, name, present) for name in stored.result.method_names(method)]
@@ -163,6 +198,16 @@ def diagnostics(
         The condition number of the matrix that the method used.
     `n_cells`, `n_labelled`
         The sample's size.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 30]] * 4, n_genes=10)
+    >>> adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"  # cannot tell types 1 and 2 apart
+    >>> keys = {"sample_key": "sample", "label_key": "cell_type", "prediction_key": "coarse"}
+    >>> cpv.tl.prevalence(adata, **keys, query_samples="sample 3", method=["hierarchical", "rir"])
+    >>> cpv.get.diagnostics(adata, samples="sample 3").set_index("method")["merged"].to_dict()
+    {'hierarchical': '', 'rir': 'type 1 + type 2'}
     """
     stored = load(adata, key, PrevalenceResult)
     present = stored.provenance.check(adata, samples)
@@ -191,6 +236,14 @@ def confusion(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
 
     `key` names a result of :func:`cellprev.tl.confusion` or of :func:`cellprev.tl.prevalence`. By default it is the
     first of these that exists.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.confusion(adata).sum(axis=1).to_dict()  # the cells of the three labelled samples
+    {'type 0': 180, 'type 1': 90, 'type 2': 30}
     """
     key = key or ("confusion" if "confusion" in adata.uns else "prevalence")
     stored: Stored[Any] = load(adata, key, ConfusionResult, PrevalenceResult)
@@ -202,7 +255,17 @@ def confusion(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
 
 
 def separation(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
-    """Return each pair of types with how well the classifier separates them, from 0 to 1, worst first."""
+    """Return each pair of types with how well the classifier separates them, from 0 to 1, worst first.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 30]] * 4, n_genes=10)
+    >>> adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"  # cannot tell types 1 and 2 apart
+    >>> cpv.tl.confusion(adata, label_key="cell_type", prediction_key="coarse")
+    >>> cpv.get.separation(adata).iloc[0].to_dict()
+    {'first': 'type 1', 'second': 'type 2', 'separation': 0.0}
+    """
     counts = confusion(adata, key=key)
     counts = counts[counts.sum(axis=1) > 0]
     first, second = np.triu_indices(len(counts), 1)

@@ -12,7 +12,16 @@ from ._prevalence import draws
 
 
 def composition(adata: AnnData, **options: Any) -> pd.DataFrame:
-    """Return one method's estimates as a wide table of samples by types. It takes the options of :func:`draws`."""
+    """Return one method's estimates as a wide table of samples by types. It takes the options of :func:`draws`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.composition(adata).loc["sample 3"].round(1).to_dict()
+    {'type 0': 0.6, 'type 1': 0.3, 'type 2': 0.1}
+    """
     found = draws(adata, **options)
     return pd.DataFrame(
         found.estimates, pd.Index(found.samples, name="sample"), pd.Index(found.types, name="cell_type")
@@ -24,6 +33,17 @@ def samples(adata: AnnData, **options: Any) -> AnnData:
 
     `X` holds the estimated numbers of cells, rounded, and `layers["prevalence"]` the fractions. `obs` has every column
     that is constant within each sample. A tool that reads `X` takes the counts to be exact.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> counts = cpv.get.samples(adata)
+    >>> counts.shape
+    (4, 3)
+    >>> counts.X[0].tolist()
+    [60.0, 30.0, 10.0]
     """
     options.setdefault("scope", "cells")
     found = draws(adata, among=None, **options)
@@ -40,6 +60,14 @@ def arviz(adata: AnnData, **options: Any) -> Any:
 
     Its variable `prevalence` has the dimensions `chain`, `draw`, `biopsy` and `cell_type`. The stored draws are thinned
     and form one chain. :func:`diagnostics` has the R-hat of the full run.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.arviz(adata)["prevalence"].dims
+    ('chain', 'draw', 'biopsy', 'cell_type')
     """
     import xarray
 
@@ -58,12 +86,30 @@ def probabilities(adata: AnnData, *, key: str = "prevalence") -> pd.DataFrame:
 
     By default they come from :func:`cellprev.tl.prevalence`, and are recalibrated to the composition that its first
     method estimated for the cell's sample. `key="predicted_type"` gives those of :func:`cellprev.tl.classify`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.probabilities(adata).loc["cell399"].idxmax()
+    'type 2'
     """
     return load_probabilities(adata, key)
 
 
 def settings(adata: AnnData, *, key: str = "prevalence") -> dict[str, Any]:
-    """Return the options with which a result was made, and the version of cellprev that made it."""
+    """Return the options with which a result was made, and the version of cellprev that made it.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> settings = cpv.get.settings(adata)
+    >>> settings["methods"], settings["reference_n_donors"]
+    (['hierarchical'], 3)
+    """
     stored: Stored[Any] = load(adata, key, PrevalenceResult, ValidationResult, ComparisonResult)
     run: dict[str, Any] = {"cellprev_version": stored.cellprev_version}
     options = dict(stored.params)

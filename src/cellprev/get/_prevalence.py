@@ -161,6 +161,15 @@ def prevalence(
     Returns
     -------
     A long table with the columns `sample`, `cell_type`, `method`, `estimate`, `lower` and `upper`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> table = cpv.get.prevalence(adata, samples="sample 3", groups={"rest": ["type 1", "type 2"]})
+    >>> table.set_index("cell_type")["estimate"].round(1).to_dict()
+    {'type 0': 0.6, 'rest': 0.4}
     """
     found = _derived(adata, load(adata, key, PrevalenceResult), method, scope, samples, groups, among, merged)
     return pd.concat([draws.table(level, interval) for draws in found], ignore_index=True)
@@ -177,7 +186,16 @@ def draws(
     merged: bool = False,
     key: str = "prevalence",
 ) -> Draws:
-    """Return the draws of one method, by default the first. The options are those of :func:`prevalence`."""
+    """Return the draws of one method, by default the first. The options are those of :func:`prevalence`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.draws(adata).values.shape  # samples, draws, types
+    (4, 1000, 3)
+    """
     stored = load(adata, key, PrevalenceResult)
     first = stored.result.method_names(method)[0]
     return _derived(adata, stored, first, scope, samples, groups, among, merged)[0]
@@ -198,6 +216,14 @@ def ratio(
 
     Without a `denominator`, it is the ratio to all cells. A bound is infinite where the denominator may be zero. The
     options and the columns are those of :func:`prevalence`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.ratio(adata, "type 0", "type 1", samples="sample 3")["estimate"].round().tolist()
+    [2.0]
     """
     stored = load(adata, key, PrevalenceResult)
     present = stored.provenance.check(adata, samples)
@@ -231,6 +257,14 @@ def truth(
 
     It has the samples in which every cell has a label in `label_key`, and every type and merged type of the result.
     By default the labels are the result's own, for the samples that were estimated in spite of them.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.truth(adata)["truth"].tolist()
+    [0.6, 0.3, 0.1]
     """
     stored = load(adata, key, PrevalenceResult)
     present = stored.provenance.check(adata, samples)

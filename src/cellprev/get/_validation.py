@@ -33,6 +33,15 @@ def validation(adata: AnnData, *, by: str = "method", min_cells: int = 1, key: s
         times any miss. Per method, they are for types of at least 1% of the cells, and the rest have `rare_coverage`.
     `flagged`
         The share of samples that were flagged.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.validate(adata, sample_key="sample", label_key="cell_type", n_folds=2)
+    >>> scores = cpv.get.validation(adata).set_index("method")
+    >>> (scores["error"] < 0.05).to_dict()
+    {'hierarchical': True, 'cc': True}
     """
     choice("by", by, ("method", "cell_type", "sample"))
     stored = load(adata, key, ValidationResult)

@@ -28,6 +28,16 @@ def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6
     Returns
     -------
     Replaces `X` or `layer`, or sets `layers[key_added]`. The result is in memory, and dense if the input was.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from anndata import AnnData
+    >>> import cellprev as cpv
+    >>> adata = AnnData(np.array([[1.0, 3.0], [5.0, 5.0]]))
+    >>> cpv.pp.log_tpm(adata, target_sum=100)
+    >>> np.expm1(adata.X).round().tolist()
+    [[25.0, 75.0], [50.0, 50.0]]
     """
     check_writable(adata, key_added or "X")
     if not 0 < target_sum < np.inf:

@@ -17,6 +17,14 @@ def pca(adata: AnnData, *, layer: str | None = None, rng: Seed = 0, key_added: s
     Returns
     -------
     Sets `obsm[key_added]`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.pp.pca(adata)
+    >>> adata.obsm["X_pca"].shape
+    (400, 50)
     """
     check_writable(adata, key_added)
     source = find_expression(adata, layer)

@@ -30,6 +30,16 @@ def classify(
     -------
     Sets `obs[key_added]`, and `obsm[key_added + "_probabilities"]`, which :func:`cellprev.get.probabilities` reads.
     Either can be passed on to :func:`prevalence`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> atlas = adata[:200].copy()
+    >>> query = adata[200:].copy()
+    >>> cpv.tl.classify(query, cpv.tl.fit_classifier(atlas, label_key="cell_type"))
+    >>> query.obs["predicted_type"].value_counts(normalize=True).round(1).to_dict()
+    {'type 0': 0.6, 'type 1': 0.3, 'type 2': 0.1}
     """
     check_writable(adata, key_added)
     model = classifier.classifier if isinstance(classifier, Reference) else classifier

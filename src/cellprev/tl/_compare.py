@@ -59,6 +59,18 @@ def compare(
     Returns
     -------
     Sets `uns[key_added]`, which :func:`cellprev.get.comparison` reads.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> control = [[100, 100, 100], [110, 95, 100], [95, 105, 100]]
+    >>> treated = [[400, 100, 100], [380, 105, 95], [420, 95, 105]]
+    >>> adata = cpv.datasets.simulate_cohort(control + treated, n_genes=100)
+    >>> adata.obs["treated"] = adata.obs["sample"].cat.codes >= 3
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type")
+    >>> cpv.tl.compare(adata, group_key="treated")
+    >>> cpv.get.comparison(adata).query("significant")["cell_type"].tolist()
+    ['type 0']
     """
     check_writable(adata, key_added)
     proportion("fdr", fdr)

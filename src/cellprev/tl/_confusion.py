@@ -28,6 +28,15 @@ def confusion(
     Returns
     -------
     Sets `uns[key_added]`, which :func:`cellprev.get.confusion` reads.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 30]] * 4, n_genes=10)
+    >>> adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"  # cannot tell types 1 and 2 apart
+    >>> cpv.tl.confusion(adata, label_key="cell_type", prediction_key="coarse")
+    >>> cpv.get.confusion(adata).to_numpy().tolist()
+    [[0, 240], [120, 0], [120, 0]]
     """
     check_writable(adata, key_added)
     labels = obs.labels(adata, label_key, unlabelled)

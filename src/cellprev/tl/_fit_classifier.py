@@ -25,6 +25,13 @@ def fit_classifier(
 
     The options are those of :func:`fit_reference`. `classifier="paper"` gives the paper's 50 principal components and
     20 trees.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.fit_classifier(adata, label_key="cell_type")
+    Classifier of 3 types, from 400 cells
     """
     labels = obs.labels(adata, label_key, unlabelled)
     recipe = recipe_for(classifier)

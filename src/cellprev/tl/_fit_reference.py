@@ -60,6 +60,13 @@ def fit_reference(
         The paper's split: train on the first alone, and measure errors on the second (by default, all the rest).
     rng
         Seed or generator.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.fit_reference(adata, sample_key="sample", label_key="cell_type")
+    Reference of 3 types, from 400 cells of 4 donors
     """
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
     study = Study.read(adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer)

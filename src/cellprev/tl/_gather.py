@@ -21,6 +21,17 @@ def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
     Returns
     -------
     A new AnnData with the cells' `obs` and the joined result, but no expression. It can be plotted and compared.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> reference = cpv.tl.fit_reference(adata[:200], sample_key="sample", label_key="cell_type")
+    >>> parts = [adata[200:300].copy(), adata[300:].copy()]
+    >>> for part in parts:
+    ...     cpv.tl.prevalence(part, sample_key="sample", reference=reference)
+    >>> cpv.get.composition(cpv.tl.gather(parts)).index.tolist()
+    ['sample 2', 'sample 3']
     """
     stored = [load(adata, key, PrevalenceResult) for adata in results]
     if not stored:

@@ -102,6 +102,14 @@ def prevalence(
     Returns
     -------
     Sets `uns[key_added]`, which :func:`cellprev.get.prevalence` reads, and `obsm[key_added + "_probabilities"]`.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", query_samples="sample 3")
+    >>> cpv.get.prevalence(adata, samples="sample 3")["estimate"].round(1).tolist()
+    [0.6, 0.3, 0.1]
     """
     check_writable(adata, key_added)
     methods = method_names(method)

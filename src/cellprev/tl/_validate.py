@@ -58,6 +58,14 @@ def validate(
     Returns
     -------
     Sets `uns[key_added]`, which :func:`cellprev.get.validation` and :func:`cellprev.pl.validation` read.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulate_cohort([[60, 30, 10]] * 4, n_genes=200, separation=3)
+    >>> cpv.tl.validate(adata, sample_key="sample", label_key="cell_type", n_folds=2)
+    >>> cpv.get.validation(adata)["method"].tolist()
+    ['hierarchical', 'cc']
     """
     check_writable(adata, key_added)
     methods = method_names([*method_names(method), "cc"])
