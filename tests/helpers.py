@@ -40,7 +40,9 @@ def noisy(n_types, accuracy=0.85):
 
 def black_box(rates, compositions, n_labelled, *, n_cells=600, types=None, outputs=None, seed=0):
     """Return cells without expression, whose `predicted` follows `rates`. The first samples are labelled."""
-    rng, rates, compositions = np.random.default_rng(seed), np.asarray(rates), np.asarray(compositions, float)
+    rng = np.random.default_rng(seed)
+    rates = np.asarray(rates)
+    compositions = np.asarray(compositions, float)
     types = list("ABCDEFGHIJ"[: len(rates)]) if types is None else types
     truth = np.concatenate([rng.choice(len(rates), n_cells, p=row / row.sum()) for row in compositions])
     predicted = (rng.random((len(truth), 1)) > rates.cumsum(1)[truth, :-1]).sum(1)
@@ -62,6 +64,11 @@ def estimated(adata, **options):
     """Run the main job, and return its table indexed by sample and type."""
     cpv.tl.prevalence(adata, **{"sample_key": "sample"} | options)
     return cpv.get.prevalence(adata).drop(columns="method").set_index(["sample", "cell_type"]).sort_index()
+
+
+def cell_intervals(adata, **options):
+    """Return the table for the sequenced cells. The population's is wide whatever the classifier knows."""
+    return cpv.get.prevalence(adata, scope="cells", **options).set_index(["sample", "cell_type"]).sort_index()
 
 
 def width(table):

@@ -18,7 +18,8 @@ def test_cluster_gives_the_result_of_memory_even_if_a_worker_dies(query, referen
             os._exit(1)
         return block
 
-    expected, matrix = estimated(query, reference=reference), dask.array.from_array(query.X.toarray(), chunks=(40, -1))
+    expected = estimated(query, reference=reference)
+    matrix = dask.array.from_array(query.X.toarray(), chunks=(40, -1))
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options, local_directory=str(tmp_path)) as cluster, Client(cluster):
         for x in matrix, matrix.map_blocks(die_once, meta=matrix._meta):

@@ -3,14 +3,14 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KEYS, OWN, black_box, estimated, fractions, noisy, shared, simulated, width
+from helpers import KEYS, OWN, black_box, cell_intervals, estimated, fractions, noisy, shared, simulated, width
 from numpy.testing import assert_allclose
 from numpyro.infer import MCMC, NUTS
 from scipy.special import softmax
 
 import cellprev as cpv
+from cellprev.core import HeldOut, learn_variation
 from cellprev.core import _hierarchical as model
-from cellprev.core._donors import HeldOut, learn_variation
 from cellprev.core._models import hierarchical_model
 
 
@@ -22,7 +22,8 @@ def cells(prevalence, n_cells, rng, bias=0):
 
 def test_types_are_drawn_with_the_exact_moments():
     rng = np.random.default_rng(0)
-    probabilities, logits = np.repeat(rng.dirichlet([0.2, 1, 3], 4), 500, axis=0), np.array([1, 0, -0.5])
+    probabilities = np.repeat(rng.dirichlet([0.2, 1, 3], 4), 500, axis=0)
+    logits = np.array([1, 0, -0.5])
     exact = softmax(np.log(probabilities) + logits, axis=1)
     draws = model.draw_types(probabilities, np.tile(logits, (4000, 1)), rng)
     assert (draws.sum(1) == 2000).all()
@@ -32,7 +33,8 @@ def test_types_are_drawn_with_the_exact_moments():
 
 @pytest.mark.parametrize(("prevalence", "n_cells"), [([0.3, 0.3, 0.2, 0.2], 500), ([0.8, 0.15, 0.05, 0.0], 100)])
 def test_normal_approximation_agrees_with_nuts(prevalence, n_cells):
-    rng, equal = np.random.default_rng(0), np.full(4, 0.25)
+    rng = np.random.default_rng(0)
+    equal = np.full(4, 0.25)
     probabilities = softmax(cells(prevalence, n_cells, rng)[0], axis=1)
     variation = model.DonorVariation(equal, 0.05, 0.4, np.full((1, 4), 0.3), np.eye(4), shared=0.2)
     ours = model.composition(probabilities, variation, rng.normal(size=(6000, 5)), rng).draws
@@ -46,7 +48,9 @@ def test_normal_approximation_agrees_with_nuts(prevalence, n_cells):
 
 
 def test_variation_between_donors_is_learned():
-    rng, equal, learned = np.random.default_rng(0), np.full(4, 0.25), []
+    rng = np.random.default_rng(0)
+    equal = np.full(4, 0.25)
+    learned = []
     for sd in 0.0, 1.0:
         donors = [cells(rng.dirichlet(np.full(4, 3)), 1500, rng, rng.normal(0, sd, 4)) for _ in range(16)]
         held_out = [HeldOut(i, labels, softmax(logits, axis=1), equal) for i, (logits, labels) in enumerate(donors)]
@@ -57,7 +61,8 @@ def test_variation_between_donors_is_learned():
 
 
 def population_coverage(n_cells, n_references, n_queries):
-    covered, names = [], list("ABCDE")
+    covered = []
+    names = list("ABCDE")
     for seed in range(n_references):
         rng = np.random.default_rng(seed)
         truth = rng.dirichlet([8, 6, 4, 2, 1], 8 + n_queries)
@@ -83,7 +88,8 @@ def test_hard_labels_are_corrected():
     compositions = np.r_[np.random.default_rng(0).dirichlet([4, 4, 4], 6), [[0.85, 0.1, 0.05]]]
     adata = black_box(noisy(3, 0.7), compositions, 6, n_cells=3000)
     found = estimated(adata, **OWN).loc["s6"]
-    truth, counted = fractions(adata).loc["s6"], fractions(adata, "predicted").loc["s6"]
+    truth = fractions(adata).loc["s6"]
+    counted = fractions(adata, "predicted").loc["s6"]
     assert (found["estimate"] - truth).abs().sum() < 0.35 * (counted - truth).abs().sum()
     assert truth.between(found["lower"], found["upper"]).all()
 
@@ -96,14 +102,17 @@ def test_one_donor_gives_wider_intervals_than_six():
 
 def test_missing_type_is_flagged_measured_and_widens_intervals():
     cohort = simulated(separation=2.5)
-    reference, query = cpv.tl.fit_reference(cohort, **KEYS), cohort[cohort.obs["cell_type"].isna()].copy()
+    reference = cpv.tl.fit_reference(cohort, **KEYS)
+    query = cohort[cohort.obs["cell_type"].isna()].copy()
     lacking = cpv.tl.fit_reference(cohort[cohort.obs["truth"] != "Tumour"].copy(), **KEYS)
-    usual = width(estimated(query, reference=reference))
+    cpv.tl.prevalence(query, sample_key="sample", reference=reference)
+    usual = width(cell_intervals(query))
     assert not cpv.get.diagnostics(query)["flagged"].any()
-    assert width(estimated(query, reference=lacking)) > 1.1 * usual
+    cpv.tl.prevalence(query, sample_key="sample", reference=lacking)
+    assert width(cell_intervals(query)) > 5 * usual
     diagnostics = cpv.get.diagnostics(query)
     assert diagnostics["flagged"].all()
-    assert_allclose(diagnostics["unknown_fraction"], fractions(query)["Tumour"], atol=0.08)
+    assert_allclose(diagnostics["unknown_fraction"], fractions(query)["Tumour"], atol=0.04)
 
 
 def test_types_that_cannot_be_told_apart_are_named_with_their_sum():
@@ -149,7 +158,7 @@ def test_held_out_errors_come_from_other_donors():
     adata = simulated(n_labelled=6, separation=0, donor_effect=1)
     adata.obs["cell_type"] = np.where(adata.obs["sample"].cat.codes % 2, "odd", "even")  # only the donor tells
     confusion = cpv.tl.fit_reference(adata, **KEYS).confusion
-    assert confusion.trace() < 0.8 * confusion.sum()
+    assert confusion.trace() <= 0.5 * confusion.sum()
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KEYS, OWN, black_box, estimated, fractions, noisy, shared, simulated, width
+from helpers import KEYS, OWN, black_box, cell_intervals, estimated, fractions, noisy, shared, simulated, width
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -45,7 +45,8 @@ def ensembl(adata):
 
 def split_gene(adata):
     """Spread one gene's counts over two columns of the same name."""
-    matrix, top = adata.X.toarray(), int(np.argmax(adata.X.sum(0)))
+    matrix = adata.X.toarray()
+    top = int(np.argmax(adata.X.sum(0)))
     part = matrix[:, [top]] // 2
     matrix[:, [top]] -= part
     result = ad.AnnData(sparse.csr_matrix(np.c_[matrix, part]), obs=adata.obs.copy())
@@ -129,7 +130,8 @@ def clean(source):
     else:
         adata = ad.read_h5ad(shared("kang2018_pbmc_ctrl.h5ad"))[::8].copy()
         adata.obs["cell_type"] = adata.obs["cell_type"].where(adata.obs["sample"].cat.codes < 6)
-    reference, query = cpv.tl.fit_reference(adata, **KEYS), adata[adata.obs["cell_type"].isna()].copy()
+    reference = cpv.tl.fit_reference(adata, **KEYS)
+    query = adata[adata.obs["cell_type"].isna()].copy()
     done = query.copy()
     cpv.tl.classify(done, reference)
     return (
@@ -293,35 +295,40 @@ def test_blank_labels(boxed, blank):
     assert estimated(boxed, **OWN).equals(expected)
 
 
-@pytest.mark.parametrize("marker", ["Unknown", "unassigned", "nan"])
-def test_markers_are_never_silently_a_type(boxed, marker):
+@pytest.mark.parametrize("placeholder", ["Unknown", "unassigned", "nan"])
+def test_placeholders_are_never_silently_a_type(boxed, placeholder):
     expected = estimated(boxed, **OWN)
-    boxed.obs["cell_type"] = boxed.obs["cell_type"].astype(object).fillna(marker)
+    boxed.obs["cell_type"] = boxed.obs["cell_type"].astype(object).fillna(placeholder)
     for function in cpv.tl.prevalence, cpv.tl.fit_reference, cpv.tl.validate:
-        with pytest.raises(ValueError, match=f"unlabelled=\\['{marker}'\\]"):
+        with pytest.raises(ValueError, match=f"unlabelled=\\['{placeholder}'\\]"):
             function(boxed, **OWN)
-    assert estimated(boxed, **OWN, unlabelled=marker).equals(expected)
-    assert marker in estimated(boxed, **OWN, unlabelled=[]).index.get_level_values("cell_type")
+    assert estimated(boxed, **OWN, unlabelled=placeholder).equals(expected)
+    assert placeholder in estimated(boxed, **OWN, unlabelled=[]).index.get_level_values("cell_type")
 
 
 def test_case_and_spaces_make_no_new_type(boxed):
     expected = estimated(boxed, **OWN)
     labels = boxed.obs["cell_type"].astype(object)
     labels.iloc[:100] = "\xa0" + labels.iloc[:100].str.lower() + " "
-    boxed.obs["cell_type"], boxed.obs["predicted"] = labels, boxed.obs["predicted"].cat.rename_categories(str.lower)
+    boxed.obs["cell_type"] = labels
+    boxed.obs["predicted"] = boxed.obs["predicted"].cat.rename_categories(str.lower)
     assert estimated(boxed, **OWN).equals(expected)
 
 
 def test_type_with_one_labelled_cell(cohort):
     tumour = np.flatnonzero(cohort.obs["cell_type"] == "Tumour")
     adata = cohort[np.setdiff1d(np.arange(cohort.n_obs), tumour[1:])].copy()
-    found = estimated(adata, **KEYS).xs("Tumour", level="cell_type").loc[["s4", "s5"]]
-    assert (found["upper"] - found["lower"] > 0.1).all()
+    cpv.tl.prevalence(adata, **KEYS)
+    found = cell_intervals(adata, samples=["s4", "s5"]).xs("Tumour", level="cell_type")
+    # The classifier finds hardly any of these cells, so only the interval can reach toward them.
+    assert (found["upper"] > 0.75 * fractions(adata).loc[["s4", "s5"], "Tumour"]).all()
 
 
 def test_one_labelled_donor(cohort):
-    found = estimated(cohort, **KEYS, query_samples=["s1", "s2", "s3"])
-    assert fractions(cohort).stack().between(found["lower"], found["upper"]).mean() > 0.9
+    cpv.tl.prevalence(cohort, **KEYS, query_samples=["s1", "s2", "s3"])
+    found = cell_intervals(cohort).drop("s0")
+    assert fractions(cohort).drop("s0").stack().between(found["lower"], found["upper"]).mean() >= 0.9
+    assert width(found) < 0.2
 
 
 @pytest.mark.parametrize("source", ["prediction_key", "probability_key"])

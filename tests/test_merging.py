@@ -11,7 +11,8 @@ def twins(*pairs, sizes=(1, 1, 1, 1, 1)):
     rates = noisy(len(sizes), 0.95)
     for first, second in pairs:
         rates[:, first] += rates[:, second]
-        rates[:, second], rates[second] = 0, rates[first]
+        rates[:, second] = 0
+        rates[second] = rates[first]
         rates[second, second] = 0
     return black_box(rates / rates.sum(1, keepdims=True), [sizes, sizes[::-1]], 1, n_cells=4000)
 

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -11,11 +13,38 @@ import cellprev as cpv
 from cellprev._classify import Forest
 from cellprev._quantify import METHODS
 
+COUNTING = ["cc", "pcc"]
+CORRECTING = [name for name in METHODS if name not in {*COUNTING, "acc"}]
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "acc"])
-def test_every_method_is_near_the_truth(query, reference, method):
+
+@pytest.fixture
+def shifted():
+    """A poor classifier, six labelled donors, and a sample s6 of a very different composition."""
+    compositions = np.r_[np.random.default_rng(0).dirichlet([4, 4, 4], 6), [[0.85, 0.1, 0.05]]]
+    return black_box(noisy(3, 0.7), compositions, 6, n_cells=5000)
+
+
+@pytest.mark.parametrize("method", CORRECTING)
+def test_every_correction_removes_most_of_the_error_of_counting(shifted, method):
+    truth = fractions(shifted).loc["s6"]
+    counting_error = (fractions(shifted, "predicted").loc["s6"] - truth).abs().max()
+    error = (estimated(shifted, **OWN, method=method).loc["s6", "estimate"] - truth).abs().max()
+    assert counting_error > 0.2
+    assert error < counting_error / 5
+
+
+def test_counting_methods_correct_nothing(query, reference):
+    cpv.tl.classify(query, reference)
+    cpv.tl.prevalence(query, sample_key="sample", reference=reference, method=COUNTING)
+    means = cpv.get.probabilities(query, key="predicted_type").groupby(query.obs["sample"], observed=True).mean()
+    assert_allclose(cpv.get.composition(query, method="cc"), fractions(query, "predicted_type"))
+    assert_allclose(cpv.get.composition(query, method="pcc"), means, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", COUNTING + CORRECTING)
+def test_every_method_runs_on_expression(query, reference, method):
     found = estimated(query, reference=reference, method=method)
-    assert_allclose(found["estimate"], fractions(query).stack(), atol=0.08)
+    assert_allclose(found["estimate"], fractions(query).stack(), atol=0.035)
     assert (found["lower"] < found["upper"]).all()
     assert_allclose(cpv.get.probabilities(query).sum(axis=1), 1, atol=1e-5)
     assert cpv.get.diagnostics(query)["r_hat"].notna().all() == (method in {"bayes", "gibbs"})
@@ -72,10 +101,8 @@ def test_papers_steps_one_by_one(cohort):
     assert_allclose(cohort.X.toarray(), once, atol=1e-4)
 
     atlas = cohort.obs["sample"].isin(["s0", "s1", "s2"])
-    classifier, rest = (
-        cpv.tl.fit_classifier(cohort[atlas], label_key="cell_type", classifier="paper"),
-        cohort[~atlas].copy(),
-    )
+    classifier = cpv.tl.fit_classifier(cohort[atlas], label_key="cell_type", classifier="paper")
+    rest = cohort[~atlas].copy()
     assert (len(classifier.model.roots), classifier.projection.loadings.shape[1]) == (20, 50)
     cpv.tl.classify(rest, classifier)
     cpv.tl.confusion(rest, label_key="cell_type", prediction_key="predicted_type")
@@ -98,7 +125,7 @@ def test_papers_split_by_name(cohort):
 
 def test_any_classifier_works_in_memory_but_is_not_saved(cohort, query, tmp_path):
     reference = cpv.tl.fit_reference(cohort, **KEYS, classifier=LinearSVC())
-    assert_allclose(estimated(query, reference=reference)["estimate"], fractions(query).stack(), atol=0.08)
+    assert_allclose(estimated(query, reference=reference)["estimate"], fractions(query).stack(), atol=0.035)
     with pytest.raises(ValueError, match="cannot be saved"):
         reference.save(tmp_path / "own.h5")
     assert not list(tmp_path.iterdir())
@@ -113,7 +140,8 @@ def test_forest_matches_scikit_learn():
 
 def test_projection_matches_dense_arithmetic(query, reference):
     classifier = reference.classifier
-    projection, genes = classifier.projection, classifier.genes.match(query.var)
+    projection = classifier.projection
+    genes = classifier.genes.match(query.var)
     dense = query.X.toarray()[:, np.argsort(genes)]
     logs = np.log1p(1e4 * dense / dense.sum(1, keepdims=True))[:, projection.selected]
     assert_allclose(projection.onto(genes)(query.X), (logs - projection.means) @ projection.loadings, atol=1e-3)
@@ -122,7 +150,7 @@ def test_projection_matches_dense_arithmetic(query, reference):
 def test_embedding_needs_no_x(cohort):
     cpv.pp.pca(cohort)
     bare = ad.AnnData(obs=cohort.obs, obsm=cohort.obsm)
-    assert_allclose(estimated(bare, **KEYS, use_rep="X_pca")["estimate"], fractions(bare).stack(), atol=0.08)
+    assert_allclose(estimated(bare, **KEYS, use_rep="X_pca")["estimate"], fractions(bare).stack(), atol=0.035)
     with pytest.raises(ValueError, match=r"no `X`.*X_pca"):
         cpv.tl.prevalence(bare, **KEYS)
 
@@ -141,6 +169,48 @@ def test_calibration_mends_overconfident_probabilities():
 def test_prior_by_type_name(query, reference):
     found = estimated(query, reference=reference, method="em", alpha={"t/nk": 1e6})
     assert (found.xs("T/NK", level="cell_type")["estimate"] > 0.99).all()
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "reader"),
+    [
+        ("merge", False, "rir"),
+        ("merge", {"Both": ["A", "B"]}, "bbs"),
+        ("merge_within", {"left": ["A"]}, "rir_soft"),
+        ("max_condition", 100, "uir"),
+        ("calibrate", True, "pcc"),
+        ("alpha", np.array([2.0, 1.0, 1.0]), "em"),
+        ("alpha", {"A": 2}, "gibbs"),
+        ("beta", 2, "bayes"),
+        ("prior", "logistic-normal", "bayes"),
+        ("sigma", 2, "bayes"),
+        ("evidence_key", "cnv", "hierarchical"),
+    ],
+)
+def test_option_that_no_chosen_method_reads_gets_a_warning(option, value, reader):
+    adata = black_box(noisy(3), np.ones((3, 3)), 2, n_cells=100)
+    adata.obs["cnv"] = adata.obs["truth"] == "A"
+    other = "cc" if reader == "hierarchical" else "hierarchical"
+    with pytest.warns(cpv.CellprevWarning, match=f"`{option}` has no effect on '{other}'.*'{reader}'") as caught:
+        cpv.tl.prevalence(adata, **OWN, method=other, **{option: value})
+    assert len(caught) == 1
+    # With a reader there is no warning, which the tests would raise. Labelling every cell spares the sampling.
+    cpv.tl.prevalence(adata, **OWN | {"label_key": "truth"}, method=[other, reader], **{option: value})
+    assert cpv.get.settings(adata)["methods"] == [other, reader]
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "bayes"])
+def test_table_of_methods_says_which_options_matter(method):
+    adata = black_box(noisy(2), [[1, 1], [2, 1], [1, 3]], 2, n_cells=100)
+    adata.obsm["scores"] = pd.DataFrame(noisy(2, 0.99)[adata.obs["predicted"].cat.codes], adata.obs_names, ["A", "B"])
+    adata.obs["cnv"] = adata.obs["truth"] == "A"
+    common = KEYS | {"probability_key": "scores", "method": method, "n_draws": 25}
+    usual = estimated(adata, **common)
+    changes = {"merge": {"Both": ["A", "B"]}, "max_condition": 1.01, "calibrate": True, "alpha": 9, "beta": 9}
+    for option, value in (changes | {"evidence_key": "cnv"}).items():
+        is_read = option in METHODS[method].reads
+        with nullcontext() if is_read else pytest.warns(cpv.CellprevWarning, match="no effect"):
+            assert estimated(adata, **common, **{option: value}).equals(usual) != is_read
 
 
 def test_derived_quantities_come_from_the_joint_draws(cohort, reference):
@@ -171,7 +241,9 @@ def test_derived_quantities_come_from_the_joint_draws(cohort, reference):
 def test_handing_over(query, reference):
     query.obs["group"] = query.obs["sample"].map({"s4": "a", "s5": "b"})
     cpv.tl.prevalence(query, sample_key="sample", reference=reference)
-    wide, samples, draws = cpv.get.composition(query), cpv.get.samples(query), cpv.get.arviz(query)
+    wide = cpv.get.composition(query)
+    samples = cpv.get.samples(query)
+    draws = cpv.get.arviz(query)
     assert list(wide.columns) == list(samples.var_names) == TYPES
     assert_allclose(samples.X, 160 * wide, atol=0.5)
     assert samples.obs["group"].tolist() == ["a", "b"]
@@ -200,7 +272,8 @@ def test_large_cohort_keeps_few_draws():
 @pytest.mark.slow
 def test_real_tumours(tmp_path):
     adata = ad.read_h5ad(shared("vangalen2019_aml.h5ad"))
-    hidden, truth = sorted(adata.obs["sample"].unique())[::3], fractions(adata, "cell_type")
+    hidden = sorted(adata.obs["sample"].unique())[::3]
+    truth = fractions(adata, "cell_type")
     cpv.tl.prevalence(adata, **KEYS, query_samples=hidden, method=["hierarchical", "bayes", "cc", "em", "bbs", "rir"])
     adata.X = None
     with ad.settings.override(allow_write_nullable_strings=True):

@@ -1,3 +1,4 @@
+import dataclasses
 import io
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from helpers import AWKWARD, OWN, black_box, estimated, noisy
 from numpy.testing import assert_allclose
 
 import cellprev as cpv
+from cellprev._reference import file as reference_file
+from cellprev._reference import schema
 
 FORMAT_1 = Path(__file__).parent / "data" / "format1"
 
@@ -51,7 +54,8 @@ def test_saved_reference_gives_the_same_result(reference, query, tmp_path):
 def test_saved_reference_of_own_predictions_and_evidence(tmp_path):
     adata = black_box(noisy(7), np.ones((3, 7)), 2, types=AWKWARD)
     adata.obs["cnv"] = adata.obs["truth"] == "T/NK"
-    reference, query = cpv.tl.fit_reference(adata, **OWN, evidence_key="cnv"), adata[1200:].copy()
+    reference = cpv.tl.fit_reference(adata, **OWN, evidence_key="cnv")
+    query = adata[1200:].copy()
     reference.save(tmp_path / "a.ref.h5")
     assert estimated(query, reference=cpv.read_reference(tmp_path / "a.ref.h5")).equals(
         estimated(query, reference=reference)
@@ -65,12 +69,37 @@ def test_format_1_keeps_opening(written_on):
     expected = pd.read_csv(FORMAT_1 / f"{written_on}.csv")
     pd.testing.assert_frame_equal(cpv.get.prevalence(adata), expected, check_dtype=False, atol=1e-5)
     assert len(cpv.get.diagnostics(adata)) == 12
-    assert len(cpv.get.comparison(adata)) == 4
-    assert len(cpv.get.validation(adata)) == 2
+    comparison = cpv.get.comparison(adata)
+    assert_allclose(comparison["lower"], [-0.41657, -1.22209, -0.64921, -1.44764], atol=1e-5)
+    assert_allclose(comparison["p_value"], [0.39178, 0.39517, 0.85933, 0.14594], atol=1e-5)
+    assert_allclose(comparison["q_value"], [0.52689, 0.52689, 0.85933, 0.52689], atol=1e-5)
+    assert_allclose(cpv.get.validation(adata)["error"], [0.17161, 0.16875], atol=1e-5)
     cpv.tl.classify(adata, cpv.read_reference(FORMAT_1 / f"{written_on}.ref.h5"), key_added="now")
     assert_allclose(
         cpv.get.probabilities(adata, key="now"), cpv.get.probabilities(adata, key="predicted_type"), atol=1e-4
     )
+
+
+def test_saving_writes_format_1_exactly(tmp_path):
+    original = FORMAT_1 / "newest.ref.h5"
+    cpv.read_reference(original).save(tmp_path / "again.ref.h5")
+    with h5py.File(original) as old, h5py.File(tmp_path / "again.ref.h5") as new:
+        assert new["layout"][()].tobytes() == old["layout"][()].tobytes()
+        assert new.attrs["sha256"] == old.attrs["sha256"]
+
+
+def test_schema_stores_every_attribute():
+    for record in schema.RECORDS.values():
+        assert sorted(record.fields.values()) == sorted(field.name for field in dataclasses.fields(record.cls))
+
+
+def test_older_files_pass_through_each_migration_in_turn(monkeypatch):
+    version = schema.FORMAT_VERSION
+    for module in schema, reference_file:
+        monkeypatch.setattr(module, "FORMAT_VERSION", version + 2)
+    monkeypatch.setitem(schema.MIGRATIONS, version, lambda tree: tree | {"sizes": np.array([1])})
+    monkeypatch.setitem(schema.MIGRATIONS, version + 1, lambda tree: tree | {"sizes": tree["sizes"] + 1})
+    assert cpv.read_reference(FORMAT_1 / "oldest.ref.h5").sizes.tolist() == [2]
 
 
 def test_damaged_and_newer_files(reference, tmp_path):
@@ -86,14 +115,14 @@ def test_damaged_and_newer_files(reference, tmp_path):
             cpv.read_reference(path)
     path.write_bytes(whole)
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     with pytest.raises(ValueError, match="newer cellprev"):
         cpv.read_reference(path)
 
 
 def test_newer_result_is_refused(query, reference):
     cpv.tl.prevalence(query, sample_key="sample", reference=reference)
-    query.uns["prevalence"]["format_version"] = 2
+    query.uns["prevalence"]["format_version"] += 1
     with pytest.raises(ValueError, match="newer cellprev"):
         cpv.get.prevalence(query)
 
