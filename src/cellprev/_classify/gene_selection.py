@@ -29,6 +29,7 @@ def gene_moments(x: sparse.csr_array) -> Moments:
 
 def variable_genes(unlogged: Moments) -> np.ndarray:
     """Rank genes by their dispersion among genes of like mean, as Seurat does."""
+    # scanpy chooses nearly the same genes, but importing and calling it adds about a second to fitting a reference.
     genes = np.flatnonzero(unlogged.variance > 0)
     mean = unlogged.mean[genes]
     log_mean = np.log1p(mean)

@@ -63,6 +63,8 @@ def fit_network(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Netwo
     is_weight = np.concatenate([np.full(part.size, part.ndim == 2) for part in initial])
     weight_decay = (is_weight * PENALTY / n_cells).astype(np.float32)
 
+    # Adam is written out because the libraries are slower on a network this small. optax compiles anew for each
+    # fold's shapes, which takes five times as long as training, and scikit-learn's network takes twice as long.
     first_moment = np.zeros_like(parameters)
     second_moment = np.zeros_like(parameters)
     n_steps = max(MIN_STEPS, EPOCHS * n_cells // BATCH)
