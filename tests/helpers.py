@@ -34,6 +34,34 @@ def simulated(n_donors=6, n_labelled=4, seed=0, **options):
     return adata
 
 
+def on_another_platform(adata, *, sd=1.0, depth=0.5, seed=0):
+    """Thin each gene's counts by a factor of its own."""
+    rng = np.random.default_rng(seed)
+    kept = np.minimum(1, depth * rng.lognormal(0, sd, adata.n_vars))
+    result = adata.copy()
+    result.X.data = rng.binomial(result.X.data.astype(int), kept[result.X.indices]).astype(np.float32)
+    result.X.eliminate_zeros()
+    return result
+
+
+def two_studies(atlas_counts, query_counts, types=TYPES, *, seed=0, platform=None, **options):
+    """Return a labelled atlas, and a query from another platform whose labels are in `truth`."""
+    names = [f"a{i}" for i in range(len(atlas_counts))] + [f"q{i}" for i in range(len(query_counts))]
+    table = pd.DataFrame([*atlas_counts, *query_counts], names, types)
+    options = {"n_genes": 800, "depth": 2000, "separation": 2.5, "rng": seed} | options
+    adata = cpv.datasets.simulate_cohort(table, **options)
+    in_atlas = adata.obs["sample"].str.startswith("a").to_numpy()
+    query = on_another_platform(adata[~in_atlas], seed=seed, **platform or {})
+    query.obs["truth"] = query.obs.pop("cell_type")
+    return adata[in_atlas].copy(), query
+
+
+def error(adata, key="truth", **options):
+    """Return the mean total variation distance of the estimates from the truth."""
+    estimates = cpv.get.composition(adata, **options)
+    return estimates.sub(fractions(adata, key).loc[estimates.index], fill_value=0).abs().sum(axis=1).mean() / 2
+
+
 def noisy(n_types, accuracy=0.85):
     return np.where(np.eye(n_types), accuracy, (1 - accuracy) / (n_types - 1))
 

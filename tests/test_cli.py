@@ -3,10 +3,11 @@ import sys
 import warnings
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 import pytest
 import typer
-from helpers import KEYS, estimated, simulated
+from helpers import KEYS, estimated, simulated, two_studies
 from numpy.testing import assert_allclose
 from scipy import io
 
@@ -187,3 +188,23 @@ def test_tables_as_people_save_them(tmp_path, content):
 def test_ambiguous_tables(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         facts(tmp_path, content)
+
+
+def test_sample_sheet_is_adapted_as_one_call(cellprev, tmp_path):
+    atlas, query = two_studies([[70, 50, 90, 40]] * 3, [[20, 120, 40, 20], [90, 10, 30, 70]] * 2, separation=1.2)
+    reference = cpv.tl.fit_reference(atlas, **KEYS)
+    reference.save("atlas.ref.h5")
+    for number, name in enumerate(query.obs["sample"].unique()):
+        biopsy = query[query.obs["sample"] == name][:, np.roll(query.var_names, number)].copy()
+        biopsy.obs = pd.DataFrame(index=[f"cell{i}" for i in range(biopsy.n_obs)])
+        biopsy.X = biopsy.X.log1p() if number == 1 else biopsy.X.tocsc()
+        save(biopsy, f"{name}.h5ad")
+    rows = [f"q{number},q{number}.h5ad,run {number // 2}" for number in range(4)]
+    (tmp_path / "sheet.csv").write_text("\n".join(["sample,path,batch", *rows]))
+    query.obs["batch"] = query.obs["sample"].cat.codes // 2
+    for flags, batch_key in ("", None), ("--batch-key batch", "batch"):
+        assert cellprev(f"run sheet.csv --reference atlas.ref.h5 --out out --no-report {flags}")[0] == 0
+        result = ad.read_h5ad("out/result.h5ad")
+        expected = estimated(query, reference=reference, batch_key=batch_key)
+        assert_allclose(cpv.get.prevalence(result)["estimate"], expected["estimate"], atol=2e-3)
+        assert cpv.get.adaptation(result)["adapted"].tolist() == [True] * (2 if batch_key else 1)

@@ -11,9 +11,9 @@ from helpers import ROOT
 
 SOURCE = ROOT / "src" / "cellprev"
 UTILITIES = ["_version", "_spelling", "_messages", "_checks", "_files", "_parallel"]
-ENGINE = ["_classify", "_reference", "_quantify"]
+ENGINE = ["_classify", "_adapt", "_reference", "_quantify"]
 PACKAGES = [
-    *["core", "_input", "_classify", "_reference", "_result", "_quantify"],
+    *["core", "_input", "_classify", "_adapt", "_reference", "_result", "_quantify"],
     *["pp", "get", "tl", "pl", "datasets", "report", "paper", "cli"],
 ]
 LAYERS = UTILITIES + PACKAGES  # each may import only those before it
@@ -21,6 +21,7 @@ LAYERS = UTILITIES + PACKAGES  # each may import only those before it
 FORBIDDEN = {
     "core": {"anndata", "matplotlib", "pandas", "scanpy"},
     "_classify": {"anndata", "matplotlib", "pandas"},
+    "_adapt": {"anndata", "matplotlib", "pandas"},
     "_result": set(ENGINE),
     "get": {*ENGINE, "pp"},
     "pl": {*ENGINE, "tl"},

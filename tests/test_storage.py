@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import AWKWARD, OWN, black_box, estimated, noisy
+from helpers import AWKWARD, KEYS, OWN, black_box, estimated, noisy
 from numpy.testing import assert_allclose
 
 import cellprev as cpv
@@ -15,6 +15,7 @@ from cellprev._reference import file as reference_file
 from cellprev._reference import schema
 
 FORMAT_1 = Path(__file__).parent / "data" / "format1"
+FORMAT_2 = Path(__file__).parent / "data" / "format2"
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
@@ -80,12 +81,38 @@ def test_format_1_keeps_opening(written_on):
     )
 
 
-def test_saving_writes_format_1_exactly(tmp_path):
-    original = FORMAT_1 / "newest.ref.h5"
-    cpv.read_reference(original).save(tmp_path / "again.ref.h5")
-    with h5py.File(original) as old, h5py.File(tmp_path / "again.ref.h5") as new:
-        assert new["layout"][()].tobytes() == old["layout"][()].tobytes()
-        assert new.attrs["sha256"] == old.attrs["sha256"]
+@pytest.mark.parametrize("written_on", ["oldest", "newest"])
+def test_format_1_works_as_it_did_and_can_be_saved_again(written_on, tmp_path):
+    adata = ad.read_h5ad(FORMAT_1 / f"{written_on}.h5ad")
+    assert not cpv.get.adaptation(adata)["adapted"].any()
+    assert cpv.get.not_in_reference(adata).empty
+    old = cpv.read_reference(FORMAT_1 / f"{written_on}.ref.h5")
+    old.save(tmp_path / "again.ref.h5")
+    query = adata[adata.obs["cell_type"].isna()].copy()
+    expected = cpv.get.composition(query, method="hierarchical")
+    for reference in old, cpv.read_reference(tmp_path / "again.ref.h5"):
+        cpv.tl.prevalence(query, sample_key="sample", reference=reference)
+        assert_allclose(cpv.get.composition(query), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("written_on", ["oldest", "newest"])
+def test_format_2_keeps_opening(written_on):
+    """The same holds for these. Their query is of another simulated study, and has a type that the reference lacks."""
+    adata = ad.read_h5ad(FORMAT_2 / f"{written_on}.h5ad")
+    expected = pd.read_csv(FORMAT_2 / f"{written_on}.csv")
+    pd.testing.assert_frame_equal(cpv.get.prevalence(adata), expected, check_dtype=False, atol=1e-5)
+    assert cpv.get.adaptation(adata)["adapted"].all()
+    assert cpv.get.not_in_reference(adata)["genes"].str.startswith("GENE").tolist() == [True]
+    assert len(cpv.get.comparison(adata)) == 4
+    stored = cpv.get.composition(adata)
+    cpv.tl.prevalence(adata, sample_key="sample", reference=cpv.read_reference(FORMAT_2 / f"{written_on}.ref.h5"))
+    assert_allclose(cpv.get.composition(adata), stored, atol=0.03)
+
+
+def test_saved_reference_holds_no_cells_expression(cohort):
+    tumour = np.flatnonzero(cohort.obs["cell_type"] == "Tumour")
+    reference = cpv.tl.fit_reference(cohort[np.setdiff1d(np.arange(cohort.n_obs), tumour[2:])], **KEYS)
+    assert reference.types[reference.profiles.types].tolist() == ["B", "Mono", "T/NK"]
 
 
 def test_schema_stores_every_attribute():

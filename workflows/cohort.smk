@@ -1,7 +1,5 @@
-# A cohort: one reference, a job for each biopsy, and one report. See workflows/config/cohort.yaml.
+# A cohort: one reference, adapted to all the biopsies together, and one report. See workflows/config/cohort.yaml.
 
-import hashlib
-import re
 import sys
 
 import cellprev as cpv
@@ -9,11 +7,6 @@ import cellprev as cpv
 OUT = config["out"]
 CELLPREV = [sys.executable, "-m", "cellprev"]
 SHEET = cpv.datasets.read_sample_sheet(config["samples"])
-# A sample's name may hold any character, so its folder gets a safe one.
-BIOPSIES = {
-    re.sub(r"\W", "_", name, flags=re.ASCII)[:40] + "-" + hashlib.sha256(name.encode()).hexdigest()[:8]: name
-    for name in SHEET.index
-}
 SAVED = config["reference"].endswith(".ref.h5")
 REFERENCE = config["reference"] if SAVED else f"{OUT}/reference.ref.h5"
 VALIDATION = [f"{OUT}/validation/validation.h5ad"] if config.get("validate", True) and not SAVED else []
@@ -66,34 +59,21 @@ if not SAVED:
             "{CELLPREV:q} validate {input:q} --out {params.out:q} {params.options:q}"
 
 
-rule biopsy:
+rule estimate:
     input:
-        cells=lambda wildcards: SHEET.at[BIOPSIES[wildcards.biopsy], "path"],
+        sheet=config["samples"],
+        biopsies=list(SHEET["path"]),
         reference=REFERENCE,
-    output:
-        f"{OUT}/biopsies/{{biopsy}}/result.h5ad",
-    params:
-        out=subpath(output[0], parent=True),
-        options=lambda w: options("run") + [f"--seed={config['seed']}", f"--sample-name={BIOPSIES[w.biopsy]}"],
-    resources:
-        mem_mb=3000,
-    shell:
-        "{CELLPREV:q} run {input.cells:q} --reference {input.reference:q} --out {params.out:q} --no-report"
-        " {params.options:q}"
-
-
-rule gather:
-    input:
-        results=expand(f"{OUT}/biopsies/{{biopsy}}/result.h5ad", biopsy=BIOPSIES),
         validation=VALIDATION,
     output:
         multiext(f"{ESTIMATES}/", "report.html", "prevalence.csv", "result.h5ad"),
     params:
-        options=[f"--validation={path}" for path in VALIDATION],
+        options=options("run") + [f"--seed={config['seed']}"] + [f"--validation={path}" for path in VALIDATION],
+    threads: 4
     resources:
-        mem_mb=4000,
+        mem_mb=6000,
     shell:
-        "{CELLPREV:q} gather {input.results:q} --out {ESTIMATES:q} {params.options:q}"
+        "{CELLPREV:q} run {input.sheet:q} --reference {input.reference:q} --out {ESTIMATES:q} {params.options:q}"
 
 
 if "compare" in config:

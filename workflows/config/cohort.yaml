@@ -17,6 +17,7 @@ fit:
   donor_key: donor
 run:
   method: [hierarchical]
+  # batch_key: batch  # a column of the sheet, if the biopsies were not all made alike
 compare:
   group_key: group
   baseline: control

@@ -1,17 +1,19 @@
 """From expression to features and per-cell probabilities. The built-in classifiers are arrays, so they can be saved."""
 
 from .blend import Blend
-from .centroids import Centroids, Residuals
-from .classifier import Classifier, Scan, SklearnModel
+from .centroids import Centroids, Residuals, TypeResiduals
+from .classifier import MAX_LOST_VARIANCE, Classifier, Scan, SklearnModel
 from .forest import Forest
+from .gene_selection import gene_moments
 from .network import Network
-from .normalise import read_normalised
-from .projection import PROJECTION_CELLS, TARGET_SUM, Projection, fit_projection
+from .normalise import detections, normalised, read_normalised
+from .projection import PROJECTION_CELLS, TARGET_SUM, Projection, fit_projection, sparse_product
 from .recipes import BUILT_IN, recipe_for
-from .training import TrainingSet, subsample
+from .training import TrainingSet, order_by_content, subsample
 
 __all__ = [
     "BUILT_IN",
+    "MAX_LOST_VARIANCE",
     "PROJECTION_CELLS",
     "TARGET_SUM",
     "Blend",
@@ -24,8 +26,14 @@ __all__ = [
     "Scan",
     "SklearnModel",
     "TrainingSet",
+    "TypeResiduals",
+    "detections",
     "fit_projection",
+    "gene_moments",
+    "normalised",
+    "order_by_content",
     "read_normalised",
     "recipe_for",
+    "sparse_product",
     "subsample",
 ]

@@ -17,6 +17,9 @@ from .projection import Projection, Projector
 
 MIN_SHARED_GENES = 0.05  # of those that the features use
 MAX_LOST_VARIANCE = 0.8  # of the features
+# Where the reference can be adapted, a panel will do. Fewer matches than these are chance, between two kinds of name.
+MIN_PANEL_GENES = 20
+MIN_PANEL_SHARE = 0.1  # of the shorter list of genes
 
 
 class Model(Protocol):
@@ -94,11 +97,13 @@ class Classifier:
     def __repr__(self) -> str:
         return f"Classifier of {len(self.types)} types, from {int(self.sizes.sum()):,} cells"
 
-    def scan(self, source: Expression | np.ndarray, rows: np.ndarray, samples: np.ndarray) -> Scan:
+    def scan(
+        self, source: Expression | np.ndarray, rows: np.ndarray, samples: np.ndarray, *, allow_panel: bool = False
+    ) -> Scan:
         """Classify the ascending `rows`. `samples` holds the sample's code for every row of `source`."""
         if isinstance(source, np.ndarray):
             return Scan(self._scan_embedding(source, rows), np.zeros(samples.max() + 1), lost_variance=0.0)
-        return self._scan_expression(source, rows, samples)
+        return self._scan_expression(source, rows, samples, allow_panel)
 
     def _scan_embedding(self, embedding: np.ndarray, rows: np.ndarray) -> Predictions:
         n_features = len(self.centroids.whitener)
@@ -111,10 +116,10 @@ class Classifier:
         blocks = np.split(rows, np.arange(BLOCK_CELLS, len(rows), BLOCK_CELLS))
         return _concatenate(thread_map(predict, blocks, "Classifying"), len(rows))
 
-    def _scan_expression(self, source: Expression, rows: np.ndarray, samples: np.ndarray) -> Scan:
+    def _scan_expression(self, source: Expression, rows: np.ndarray, samples: np.ndarray, allow_panel: bool) -> Scan:
         assert self.genes is not None
-        column_genes = self.genes.match(source.var)
-        projector = self._projector(source, column_genes)
+        column_genes = self.genes.match(source.var, source.orthologues)
+        projector = self._projector(source, column_genes, allow_panel)
         n_samples = samples.max() + 1
         detected = np.zeros((n_samples, len(column_genes)), np.int32)
 
@@ -135,14 +140,17 @@ class Classifier:
             foreign_scores[sample] = self.centroids.foreign_score(by_gene, predicted[index], is_measured)
         return Scan(cells, foreign_scores, projector.lost_variance)
 
-    def _projector(self, source: Expression, column_genes: np.ndarray) -> Projector:
+    def _projector(self, source: Expression, column_genes: np.ndarray, allow_panel: bool) -> Projector:
         """Return the projection for the columns of `source`, unless too many genes are missing."""
         assert self.genes is not None
         assert self.projection is not None
         n_needed = len(self.projection.selected)
         n_found = int(np.isin(self.projection.selected, column_genes).sum())
         projector = self.projection.onto(column_genes)
-        if n_found < MIN_SHARED_GENES * n_needed or projector.lost_variance > MAX_LOST_VARIANCE:
+        n_shared = len(np.unique(column_genes[column_genes >= 0]))
+        is_panel = n_shared >= max(MIN_PANEL_GENES, MIN_PANEL_SHARE * min(len(column_genes), len(self.genes)))
+        has_too_few = n_found < MIN_SHARED_GENES * n_needed or projector.lost_variance > MAX_LOST_VARIANCE
+        if has_too_few and not (allow_panel and is_panel):
             raise self.genes.mismatch(source.var, n_found, n_needed)
         return projector
 

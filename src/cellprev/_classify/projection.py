@@ -30,9 +30,14 @@ class Projector(NamedTuple):
     def __call__(self, block: sparse.csr_array) -> np.ndarray:
         """Return the features of unlogged cells, `(n_cells, n_features)`."""
         picked = normalised(block, self.columns, self.counted, len(self.loadings), self.target_sum)
-        features = np.tile(-self.offset, (block.shape[0], 1))
-        _accumulate(picked.indptr, unsigned(picked.indices), np.log(1 + picked.data), self.loadings, features)
-        return features
+        return sparse_product(picked, np.log(1 + picked.data), self.loadings) - self.offset
+
+
+def sparse_product(pattern: sparse.csr_array, values: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """Multiply the matrix that has `values` in the places of `pattern` by `loadings`, in single precision."""
+    product = np.zeros((pattern.shape[0], loadings.shape[1]), np.float32)
+    _accumulate(pattern.indptr, unsigned(pattern.indices), values, loadings, product)
+    return product
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})

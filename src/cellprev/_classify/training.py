@@ -30,7 +30,7 @@ def subsample(labels: np.ndarray, budget: float, rng: np.random.Generator) -> np
     return np.sort(order[rank_in_type < quota[labels[order]]])
 
 
-def _order_by_content(x: sparse.csr_array) -> np.ndarray:
+def order_by_content(x: sparse.csr_array) -> np.ndarray:
     """Return the rows that have counts, sorted by their number of genes and then by a sum of their values."""
     n_genes = np.diff(x.indptr)
     rows = np.flatnonzero(n_genes)
@@ -72,7 +72,7 @@ class TrainingSet(NamedTuple):
         x = read_normalised(source, rows, genes.column_genes, recipe.target_sum)
         if not x.nnz:
             raise ValueError(f"The labelled cells have no counts in `{source.name}`.")
-        order = _order_by_content(x)
+        order = order_by_content(x)
         return cls(rows[order], x[order], labels, recipe, genes=genes, use_rep=None)
 
     def fit(self, allowed: np.ndarray, rng: np.random.Generator) -> Classifier:

@@ -1,22 +1,25 @@
 """Input as users bring it, checked and brought into one form. Every public function reads AnnData through here."""
 
 from . import obs, outputs
-from .design import read_design
+from .design import Design, read_design
 from .expression import BLOCK_CELLS, Expression, find_expression
-from .genes import Genes, are_row_numbers
+from .genes import Genes, Orthologues, are_row_numbers
 from .obs import Coded, positions, tally
 from .outputs import Outputs
 from .seed import root_seed
-from .study import Keys, Study, read_cells
+from .study import ONE_BATCH, Keys, Study, read_cells
 from .tables import read_table
 from .writing import check_writable, write
 
 __all__ = [
     "BLOCK_CELLS",
+    "ONE_BATCH",
     "Coded",
+    "Design",
     "Expression",
     "Genes",
     "Keys",
+    "Orthologues",
     "Outputs",
     "Study",
     "are_row_numbers",

@@ -31,6 +31,7 @@ class Expression(NamedTuple):
     var: pd.DataFrame
     name: str
     log_factor: float
+    orthologues: pd.DataFrame | None = None  # two columns that link its genes to those of another species
 
     def map(self, function: Callable[[sparse.csr_array, np.ndarray], R], rows: np.ndarray, title: str) -> Iterator[R]:
         """Yield `function(unlogged values, their rows)` for successive blocks of the ascending `rows`."""

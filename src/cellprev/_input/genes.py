@@ -1,15 +1,22 @@
 """Match genes by name, never by position."""
 
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from .._messages import examples
+from .._spelling import option
 from .obs import folded
+from .tables import read_table
 
 ENSEMBL_VERSION = re.compile(r"^(ens[a-z]*g\d+)\.\d+$")
+
+Orthologues: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, str] | str | os.PathLike[str]
 
 
 def _spellings(var: pd.DataFrame) -> list[np.ndarray]:
@@ -27,6 +34,30 @@ def _comparable(names: pd.Series) -> np.ndarray:
     """Drop letter case and the versions of Ensembl IDs. A missing name becomes empty."""
     plain = folded(names.astype(object).where(names.notna(), ""))
     return np.array([ENSEMBL_VERSION.sub(r"\1", name) if name.startswith("ens") else name for name in plain])
+
+
+def read_orthologues(table: Orthologues) -> pd.DataFrame:
+    """Interpret the `orthologues` option as two columns of names."""
+    if isinstance(table, str | os.PathLike):
+        table = read_table(table)
+    elif isinstance(table, Mapping | pd.Series):
+        table = pd.DataFrame(list(table.items()))
+    if not isinstance(table, pd.DataFrame) or table.shape[1] != 2:
+        found = f"the columns {examples(table.columns, 10)}" if isinstance(table, pd.DataFrame) else repr(table)
+        raise ValueError(
+            f"{option('orthologues')} must be a mapping or a table of two columns, with a gene's name in the query "
+            f"and in the reference. Got {found}."
+        )
+    return table
+
+
+def _translated(names: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+    """Look names up in a table's first column. One with several orthologues is dropped, and one with none is kept."""
+    pairs = pd.DataFrame({"own": _comparable(table.iloc[:, 0]), "other": _comparable(table.iloc[:, 1])})
+    pairs = pairs[(pairs != "").all(axis=1)].drop_duplicates()
+    others = pairs["other"].mask(pairs["own"].duplicated(keep=False), "")
+    lookup = dict(zip(pairs["own"], others, strict=True))
+    return np.array([lookup.get(name, name) for name in names.tolist()])
 
 
 def are_row_numbers(names: pd.Index | np.ndarray) -> bool:
@@ -50,9 +81,13 @@ class Genes:
     def __len__(self) -> int:
         return int(self.column_genes.max()) + 1
 
-    def match(self, var: pd.DataFrame) -> np.ndarray:
+    def match(self, var: pd.DataFrame, orthologues: pd.DataFrame | None = None) -> np.ndarray:
         """Return the gene of each of a query's columns, or -1, by the pair of spellings that matches the most."""
         query_spellings = _spellings(var)
+        if orthologues is not None:
+            query_spellings = [
+                _translated(names, orthologues.iloc[:, ::step]) for names in query_spellings for step in (1, -1)
+            ]
         matches = []
         for ours in self.spellings:
             index = dict(zip(ours.tolist(), self.column_genes.tolist(), strict=True)) | {"": -1}
@@ -66,5 +101,6 @@ class Genes:
         return ValueError(
             f"The query has only {found:,} of the {needed:,} genes that the reference uses. The reference's genes are "
             f"named like {examples(np.char.upper(self.spellings[0, :4]))} and the query's like "
-            f"{examples(var.index[:4])}. If those are two kinds of name, add the other kind as a column of `var`."
+            f"{examples(var.index[:4])}. If those are two kinds of name, add the other kind as a column of `var`. "
+            f"For two species, pass {option('orthologues')}."
         )

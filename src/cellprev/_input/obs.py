@@ -41,6 +41,10 @@ class Coded(NamedTuple):
         """Drop the names that no cell has."""
         return self.take(np.arange(len(self.codes)))
 
+    def name_of(self, row: int) -> str:
+        """Return one cell's name."""
+        return str(self.names[self.codes[row]])
+
     def groups(self) -> list[np.ndarray]:
         """Return the rows of each name."""
         ends = np.bincount(self.codes + 1, minlength=len(self.names) + 1).cumsum()

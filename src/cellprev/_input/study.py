@@ -10,6 +10,9 @@ from anndata import AnnData
 from .._spelling import option
 from . import obs, outputs
 from .expression import Expression, find_expression
+from .genes import Orthologues, read_orthologues
+
+ONE_BATCH = "all"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Study:
     samples: obs.Coded
     donors: obs.Coded
     labels: obs.Coded
+    batches: obs.Coded
+    orthologues: pd.DataFrame | None
 
     @classmethod
     def read(
@@ -44,6 +49,8 @@ class Study:
         label_key: str | None,
         unlabelled: obs.Names,
         layer: str | None,
+        batch_key: str | None = None,
+        orthologues: Orthologues | None = None,
     ) -> "Study":
         sources = [layer, keys.use_rep, keys.prediction_key, keys.probability_key]
         if sum(key is not None for key in sources) > 1:
@@ -53,16 +60,20 @@ class Study:
             )
         samples = donors = obs.units(adata, sample_key, "sample_key")
         if keys.donor_key is not None:
-            donors = obs.units(adata, keys.donor_key, "donor_key")
-            obs.per_sample(pd.Series(donors.codes, name=keys.donor_key), samples)  # refuses a sample of two donors
+            donors = _groups_of_samples(adata, samples, keys.donor_key, "donor_key")
+        batches = obs.Coded(np.zeros(adata.n_obs, np.int8), np.array([ONE_BATCH]))
+        if batch_key is not None:
+            batches = _groups_of_samples(adata, samples, batch_key, "batch_key")
         blank = obs.Coded(np.full(adata.n_obs, -1), np.array([], str))
         labels = blank if label_key is None else obs.labels(adata, label_key, unlabelled)
-        return cls(adata, keys, layer, samples, donors, labels)
+        table = None if orthologues is None else read_orthologues(orthologues)
+        return cls(adata, keys, layer, samples, donors, labels, batches, table)
 
     @cached_property
     def cells(self) -> Expression | np.ndarray:
         """What a built-in classifier reads."""
-        return read_cells(self.adata, self.keys.use_rep, self.layer)
+        cells = read_cells(self.adata, self.keys.use_rep, self.layer)
+        return cells._replace(orthologues=self.orthologues) if isinstance(cells, Expression) else cells
 
     @cached_property
     def outputs(self) -> outputs.Outputs | None:
@@ -78,6 +89,13 @@ class Study:
         """A further call or score for each cell."""
         key = self.keys.evidence_key
         return None if key is None else obs.column(self.adata, key, "evidence_key")
+
+
+def _groups_of_samples(adata: AnnData, samples: obs.Coded, key: str, argument: str) -> obs.Coded:
+    """Return the donors or the batches, and refuse a sample that is in two."""
+    groups = obs.units(adata, key, argument)
+    obs.per_sample(pd.Series(groups.codes, name=key), samples)
+    return groups
 
 
 def read_cells(adata: AnnData, use_rep: str | None, layer: str | None) -> Expression | np.ndarray:

@@ -1,6 +1,7 @@
 """From a query and a reference to each method's estimates."""
 
 from .cohort import quantify
+from .confounding import batch_confounding
 from .cross_validation import REGIMES, cross_validate
 from .fit import MAX_CONDITION, MAX_DRAWS, MergeOption, Options, Settings, draws_to_keep
 from .methods import METHODS, method_names, warn_of_unread_options
@@ -13,6 +14,7 @@ __all__ = [
     "MergeOption",
     "Options",
     "Settings",
+    "batch_confounding",
     "cross_validate",
     "draws_to_keep",
     "method_names",

@@ -6,11 +6,12 @@ import numpy as np
 
 from .._input import Study, obs
 from .._reference import Reference
-from .._result import SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult
+from .._result import NOT_IN_REFERENCE, SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, SampleAdaptation
 from ..core import membership, population_draws, project_to_simplex, rates, recalibrate
 from .fit import Fit, Settings, for_both_scopes
 from .methods import METHODS
-from .query import Query, read_query
+from .query import Query
+from .reading import label_counts, read_query
 
 
 class Quantified(NamedTuple):
@@ -27,29 +28,29 @@ def _empty_fit(types: np.ndarray, n_draws: int) -> Fit:
     return Fit(Merge.none(types), for_both_scopes(estimates), for_both_scopes(draws), diagnostics={})
 
 
-def _add_labelled(fit: Fit, label_counts: np.ndarray, n_unlabelled: np.ndarray, settings: Settings) -> MethodResult:
+def _add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, settings: Settings) -> MethodResult:
     """Extend a fit of the unlabelled cells to all cells of all samples."""
-    label_counts = label_counts @ membership(fit.merge.groups)
-    n_samples, n_groups = label_counts.shape
-    n_cells = label_counts.sum(1) + n_unlabelled
+    counts = counts @ membership(fit.merge.groups)
+    n_samples, n_groups = counts.shape
+    n_cells = counts.sum(1) + n_unlabelled
     unlabelled_share = n_unlabelled / n_cells
     was_fitted = n_unlabelled > 0
     rng = settings.rng("known")
     estimates = {}
     draws = {}
     for scope in SCOPES:
-        estimates[scope] = label_counts / n_cells[:, None]
+        estimates[scope] = counts / n_cells[:, None]
         estimates[scope][was_fitted] += fit.estimates[scope] * unlabelled_share[was_fitted, None]
         n_draws = fit.draws[scope].shape[1]
         draws[scope] = np.zeros((n_samples, n_draws, n_groups), np.float32)
         draws[scope][was_fitted] = fit.draws[scope]
-        for sample in np.flatnonzero(label_counts.any(1)):
+        for sample in np.flatnonzero(counts.any(1)):
             share = unlabelled_share[sample]
-            labelled = rates(label_counts[sample])
+            labelled = rates(counts[sample])
             if scope == "population":  # in which both the labelled cells' composition and their share are uncertain
-                labelled = population_draws(np.tile(label_counts[sample], (n_draws, 1)), rng)
+                labelled = population_draws(np.tile(counts[sample], (n_draws, 1)), rng)
                 if was_fitted[sample]:
-                    share = rng.beta(n_unlabelled[sample], label_counts[sample].sum(), (n_draws, 1))
+                    share = rng.beta(n_unlabelled[sample], counts[sample].sum(), (n_draws, 1))
             draws[scope][sample] = share * draws[scope][sample] + (1 - share) * labelled
     diagnostics = {}
     for name, values in fit.diagnostics.items():
@@ -69,7 +70,7 @@ def _write_cell_probabilities(query: Query, fit: Fit, out: np.ndarray) -> None:
             continue
         prevalence = project_to_simplex(fit.estimates["population"][number])[groups] * share_of_group
         probabilities = query.uncalibrated(biopsy) + 1e-12
-        out[biopsy.rows] = recalibrate(probabilities, reference=reference.prior, prevalence=prevalence)
+        out[biopsy.rows] = recalibrate(probabilities, reference=query.prior(biopsy), prevalence=prevalence)
 
 
 def quantify(
@@ -86,48 +87,81 @@ def quantify(
 
     `separate` says that the reference came from another AnnData.
     """
-    n_samples = len(study.samples.names)
-    n_types = len(reference.types)
     labelled = cells & ~hidden & (study.labels.codes >= 0)
     unlabelled = cells & ~labelled
     labels = study.labels.take(labelled)
-    label_codes = obs.located(labels.names, reference.types, "label_key")[labels.codes]
-    label_counts = obs.tally(study.samples.codes[labelled], label_codes, (n_samples, n_types))
-    n_unlabelled = np.bincount(study.samples.codes[unlabelled], minlength=n_samples)
-    n_cells = label_counts.sum(1) + n_unlabelled
-    has_cells = n_cells > 0
-    probabilities = np.zeros((len(cells), n_types), np.float32)
-    probabilities[labelled, label_codes] = 1
-
     query = None
-    reasons = np.full(n_samples, "", object)
-    n_unknown = np.zeros(n_samples)
     if unlabelled.any():
-        query = read_query(study, reference, unlabelled, label_counts, separate=separate)
-        for sample, biopsy in zip(np.flatnonzero(n_unlabelled), query.biopsies, strict=True):
-            reasons[sample] = "; ".join(biopsy.flags.reasons)
-            n_unknown[sample] = biopsy.flags.unknown_fraction * n_unlabelled[sample]
+        query = read_query(study, reference, settings, labelled=labelled, unlabelled=unlabelled, separate=separate)
+        types = query.reference.types
+    else:
+        has_own_words = (obs.positions(labels.names, reference.types) < 0).any()
+        types = labels.names if has_own_words else reference.types
+    settings = settings._replace(options=settings.options.by_type(types))
+
+    counts = label_counts(study, labelled, types)
+    n_unlabelled = np.bincount(study.samples.codes[unlabelled], minlength=len(counts))
+    has_cells = counts.sum(1) + n_unlabelled > 0
+    counts = counts[has_cells]
+    n_unlabelled = n_unlabelled[has_cells]
+    probabilities = np.zeros((len(cells), len(types)), np.float32)
+    probabilities[labelled, obs.positions(labels.names, types)[labels.codes]] = 1
 
     results = {}
     for name in methods:
         if query is None:
-            fit = _empty_fit(reference.types, settings.n_draws)
+            fit = _empty_fit(types, settings.n_draws)
         else:
             fit = METHODS[name].fit(query, settings)
             if name == methods[0]:
                 _write_cell_probabilities(query, fit, probabilities)
-        results[name] = _add_labelled(fit, label_counts[has_cells], n_unlabelled[has_cells], settings)
+        results[name] = _add_labelled(fit, counts, n_unlabelled, settings)
 
+    n_cells = counts.sum(1) + n_unlabelled
+    reasons = np.full(len(n_cells), "", object)
+    n_unknown = np.zeros(len(n_cells))
+    for sample, biopsy in zip(np.flatnonzero(n_unlabelled), () if query is None else query.biopsies, strict=True):
+        reasons[sample] = "; ".join(biopsy.flags.reasons)
+        n_unknown[sample] = biopsy.flags.unknown_fraction * n_unlabelled[sample]
+    batches = [] if query is None else [model.batch for model in query.models.values()]
     result = PrevalenceResult(
-        types=reference.types,
+        types=types,
         samples=study.samples.names[has_cells],
-        n_cells=n_cells[has_cells],
-        n_labelled=label_counts.sum(1)[has_cells],
-        reasons=reasons[has_cells].astype(str),
-        unknown_fraction=n_unknown[has_cells] / n_cells[has_cells],
-        confusion=ConfusionResult(reference.types, reference.outputs, reference.confusion.copy()),
+        n_cells=n_cells,
+        n_labelled=counts.sum(1),
+        reasons=reasons.astype(str),
+        unknown_fraction=n_unknown / n_cells,
+        confusion=_measured_confusion(reference if query is None else query.reference, types),
         reference_n_donors=len(reference.donors),
         reference_n_cells=int(reference.sizes.sum()),
         methods=results,
+        adaptation=_sample_adaptation(study, query).take(has_cells),
+        populations=[population for batch in batches for population in batch.populations],
     )
     return Quantified(result, probabilities)
+
+
+def _measured_confusion(reference: Reference, types: np.ndarray) -> ConfusionResult:
+    """Return the held-out cells' counts in the result's types. No held-out cell measures the novel ones."""
+    rows = obs.positions(types, reference.types)
+    is_measured = (rows >= 0) & (types != NOT_IN_REFERENCE)
+    return ConfusionResult(types, reference.outputs, reference.confusion[rows] * is_measured[:, None])
+
+
+def _sample_adaptation(study: Study, query: Query | None) -> SampleAdaptation:
+    """Return what adapting did to each of the study's samples."""
+    _, first_cells = np.unique(study.samples.codes, return_index=True)
+    batch_names = study.batches.names[study.batches.codes[first_cells]]
+    if query is None:
+        return SampleAdaptation.none(batch_names)
+    offset = query.biopsies[0].flags.offset
+    adaptation = SampleAdaptation.none(batch_names, 0 if offset is None else len(offset))
+    for name, model in query.models.items():
+        adaptation.is_adapted[batch_names == name] = model.batch.is_adapted
+        adaptation.displacement[batch_names == name] = model.batch.displacement
+    for biopsy in query.biopsies:
+        sample = study.samples.codes[biopsy.rows[0]]
+        adaptation.relabelled[sample] = biopsy.flags.relabelled
+        if biopsy.flags.offset is not None and not biopsy.label_counts.any():
+            adaptation.offsets[sample] = biopsy.flags.offset
+    return adaptation

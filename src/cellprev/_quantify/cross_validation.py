@@ -1,6 +1,8 @@
 """Leave donors out, estimate their samples from the other donors, and put the estimates beside the labels."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 from .._input import Study, obs
 from .._messages import progress
 from .._reference import check_labels, donor_folds, fit_reference, fully_labelled
-from .._result import PrevalenceResult, ValidationResult
+from .._result import NOT_IN_REFERENCE, PrevalenceResult, ValidationResult
 from ..core import membership, rates
 from .cohort import quantify
 from .fit import Settings
@@ -43,13 +45,17 @@ def _shifted(study: Study, cells: np.ndarray, rng: np.random.Generator) -> np.nd
 
 
 def _beside_truth(study: Study, result: PrevalenceResult, cells: np.ndarray, level: float) -> Iterator[pd.DataFrame]:
-    """Yield each method's estimates beside the truth. A type that the reference lacked is estimated as zero."""
+    """Yield each method's estimates beside the truth.
+
+    A type that the reference lacked is estimated as zero, unless the result has a type for such cells.
+    """
     types = study.labels.names
     samples = study.samples.take(cells)
     counts = obs.tally(samples.codes, study.labels.codes[cells], (len(samples.names), len(types)))
+    places = result.places(types)
+    lacking = np.flatnonzero(places < 0)
     truth = rates(counts)
-    estimated = obs.positions(result.types, types)
-    lacking = np.setdiff1d(np.arange(len(types)), estimated)
+    estimated_truth = truth @ (places[:, None] == np.arange(len(result.types)))
     for name, method in result.methods.items():
         draws = result.draws(name, "cells", samples.names)
         draws = draws._replace(
@@ -57,12 +63,12 @@ def _beside_truth(study: Study, result: PrevalenceResult, cells: np.ndarray, lev
             estimates=np.pad(draws.estimates, [(0, 0), (0, len(lacking))]),
             values=np.pad(draws.values, [(0, 0), (0, 0), (0, len(lacking))]),
         )
-        merged_truth = truth[:, estimated] @ membership(method.merge.groups)
+        merged_truth = estimated_truth @ membership(method.merge.groups)
         yield draws.table(level, "equal-tailed").assign(
             truth=np.c_[merged_truth, truth[:, lacking]].ravel(),
             n_cells=np.repeat(counts.sum(1), len(draws.types)),
             flagged=np.repeat(result.reasons != "", len(draws.types)),
-            merged=len(draws.types) < len(types),
+            merged=len(method.merge.names) < len(result.types),
         )
 
 
@@ -75,12 +81,18 @@ def cross_validate(
     regimes: Sequence[str],
     level: float,
     n_folds: int,
+    by_study: bool,
     n_reference_donors: int | None,
 ) -> CrossValidation:
-    """Score the samples that are labelled in full or, if there are none, all labelled cells."""
+    """Score the samples that are labelled in full or, if there are none, all labelled cells.
+
+    With `by_study`, the study's batches are left out in place of its donors.
+    """
     check_labels(study.adata, study.labels)
     labelled = study.labels.codes >= 0
-    folds = donor_folds(study.donors, labelled, max(n_folds, 1))
+    folds = donor_folds(study.batches if by_study else study.donors, labelled, max(n_folds, 1))
+    if by_study and folds.max() < 1:
+        raise ValueError("Leaving studies out needs two or more labelled studies and folds.")
     if folds.max() < 1 or (n_reference_donors is not None and n_reference_donors < 1):
         raise ValueError("Leaving donors out needs two or more labelled donors and folds, and a donor to learn from.")
     complete = labelled & fully_labelled(study.samples, labelled)
@@ -92,10 +104,17 @@ def cross_validate(
         held_out = scored & (folds == fold)
         other_donors = np.unique(study.donors.codes[labelled & (folds != fold)])
         reference_donors = rng.permutation(other_donors)[:n_reference_donors]
-        reference = fit_reference(study, np.isin(study.donors.codes, reference_donors), classifier, rng)
+        reference = fit_reference(
+            study, np.isin(study.donors.codes, reference_donors) & (folds != fold), classifier, rng
+        )
         for regime in regimes:
             cells = held_out if regime == "natural" else _shifted(study, held_out, rng)
-            result = quantify(study, reference, methods, settings, cells=cells, hidden=cells, separate=False).result
+            run = partial(quantify, study, reference, cells=cells, hidden=cells, separate=False)
+            result = run(methods, settings).result
+            if result.adaptation.is_adapted.any() or result.populations:  # counting stands for not using cellprev
+                counted = run(["cc"], settings._replace(adapt=False)).result
+                counted = counted.with_novel_type() if NOT_IN_REFERENCE in result.types else counted
+                result = replace(result, methods=result.methods | counted.methods)
             tables += [table.assign(regime=regime) for table in _beside_truth(study, result, cells, level)]
     return CrossValidation(
         result=ValidationResult(study.labels.names, pd.concat(tables, ignore_index=True)),

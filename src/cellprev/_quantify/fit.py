@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._input import obs
-from .._result import SCOPES, Merge
+from .._result import NOT_IN_REFERENCE, SCOPES, Merge
 
 MAX_CONDITION = 30.0
 MAX_DRAWS = 1000
@@ -36,6 +36,16 @@ class Options(NamedTuple):
 
         return [name for name, value in self._asdict().items() if not is_default(value, self._field_defaults[name])]
 
+    def by_type(self, types: np.ndarray) -> "Options":
+        """Give `alpha` a number for each type, unless it is one for all. Those that it leaves out get 1."""
+        if hasattr(self.alpha, "items"):
+            alpha = np.ones(len(types))
+            alpha[obs.located(self.alpha, types, "alpha")] = list(self.alpha.values())
+            return self._replace(alpha=alpha)
+        if types[-1] == NOT_IN_REFERENCE and np.shape(self.alpha) == (len(types) - 1,):
+            return self._replace(alpha=np.append(self.alpha, 1.0))
+        return self
+
 
 class Settings(NamedTuple):
     """How the methods are to run."""
@@ -43,6 +53,7 @@ class Settings(NamedTuple):
     n_draws: int
     seed: int
     options: Options = Options()
+    adapt: bool = True
 
     def rng(self, *names: str) -> np.random.Generator:
         """Return a generator of its own for a purpose and a sample, so that neither depends on the others."""

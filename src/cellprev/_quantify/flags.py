@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._classify import Scan
-from .._reference import Reference
+from .._input import Study
+from .._parallel import thread_map
+from .._reference import Misfit, MisfitBaseline, Reference
 from ..core import estimate, rates
+from .scanning import Scanned
 
 FLAGGED_DISPLACEMENT = 2.0  # a flagged sample counts as at least this many times as displaced as a typical donor
 LOST_BIAS = 1.5  # standard deviation of the further bias, were all of the features' variance lost
 SELECTIVE_BIAS = 1.5  # the same, where it is unknown how the unlabelled cells were picked
 FLAGGED_SHARE = 0.1  # of a sample's cells, or of the features' variance
+DOUBTFUL_NOVELTY = 0.25
 
 
 class Flags(NamedTuple):
@@ -22,14 +25,48 @@ class Flags(NamedTuple):
     is_outlier: np.ndarray  # marks the cells whose probabilities are not to be trusted
     inflation: float  # a factor on the donor's biases
     extra_bias: float  # standard deviation of a further bias in each logit
+    relabelled: float = 0.0  # the share of its cells whose likeliest type adapting has changed
+    offset: np.ndarray | None = None  # of its types from the reference's or, once adapted, from its batch's
 
 
-def flags_from_features(reference: Reference, scan: Scan, sample: int, places: np.ndarray) -> Flags:
-    """Judge a sample, whose cells stand at `places` in the scan, against the reference's held-out donors."""
+def flags_from_features(study: Study, reference: Reference, scanned: Scanned, samples: list[np.ndarray]) -> list[Flags]:
+    """Judge the samples, given by their cells' places in the scan.
+
+    A sample of the reference's study is set against its held-out donors, and one of another against its own batch.
+    """
+    scan = scanned.scan
     baseline = reference.misfit_baseline
+    assert scan is not None
     assert baseline is not None
-    misfit = baseline.measure(scan.residuals(sample, places))
+    novelty = scanned.adaptation.novelty
+
+    def measure(places: np.ndarray) -> Misfit:
+        sample = study.samples.codes[scanned.rows[places[0]]]
+        return baseline.measure(scan.residuals(sample, places[novelty[places] <= 0.5]))
+
+    misfits = list(thread_map(measure, samples, "Checking"))
+    batch_names = np.array([study.batches.name_of(scanned.rows[places[0]]) for places in samples])
+    displacements = np.array([misfit.statistics.displacement for misfit in misfits])
+    flags = {}
+    for batch in scanned.adaptation.batches:
+        members = np.flatnonzero(batch_names == batch.name)
+        usual = max(1.0, float(np.median(displacements[members]))) if len(members) else 1.0
+        for number in members.tolist():
+            places = samples[number]
+            if batch.is_adapted:
+                judged = _against_batch(misfits[number], baseline, usual)
+            else:
+                judged = _against_reference(misfits[number], baseline, scan.lost_variance, novelty[places])
+            found = _with_unjudged_cells(judged, scan.cells.is_empty[places], novelty[places])
+            relabelled = float(scanned.adaptation.is_relabelled[places].mean())
+            flags[number] = found._replace(relabelled=relabelled, offset=misfits[number].offset)
+    return [flags[number] for number in range(len(samples))]
+
+
+def _against_reference(misfit: Misfit, baseline: MisfitBaseline, lost_variance: float, novelty: np.ndarray) -> Flags:
     statistics = misfit.statistics
+    if (novelty > 0.5).any():  # whose genes are foreign, and are accounted for
+        statistics = statistics._replace(foreign_score=0.0)
     messages = [
         f"the reference does not fit: its cells lie {statistics.displacement:.1f} times as far from their types as "
         "is usual",
@@ -38,22 +75,40 @@ def flags_from_features(reference: Reference, scan: Scan, sample: int, places: n
     ]
     reasons = [text for text, value, limit in zip(messages, statistics, baseline.limits, strict=True) if value > limit]
     fits_badly = bool(reasons)
-
-    is_empty = scan.cells.is_empty[places]
-    is_outlier = is_empty.copy()
-    if fits_badly:
-        is_outlier[~is_empty] = misfit.is_outlier
-    if is_empty.mean() > FLAGGED_SHARE:
-        reasons.append(f"{is_empty.mean():.0%} of its cells have no counts in the reference's genes")
-    if scan.lost_variance > FLAGGED_SHARE:
-        reasons.append(f"the genes that it lacks carry {scan.lost_variance:.0%} of the reference's signal")
+    if lost_variance > FLAGGED_SHARE:
+        reasons.append(f"the genes that it lacks carry {lost_variance:.0%} of the reference's signal")
     return Flags(
         reasons=reasons,
-        unknown_fraction=(misfit.is_outlier.sum() + is_empty.sum()) / len(places),
-        is_outlier=is_outlier,
+        unknown_fraction=statistics.outlier_fraction,
+        is_outlier=misfit.is_outlier & fits_badly,
         inflation=max(FLAGGED_DISPLACEMENT if fits_badly else 1, statistics.displacement) ** 0.5,
-        extra_bias=LOST_BIAS * scan.lost_variance**0.5,
+        extra_bias=LOST_BIAS * lost_variance**0.5,
     )
+
+
+def _against_batch(misfit: Misfit, baseline: MisfitBaseline, usual_displacement: float) -> Flags:
+    displacement = misfit.statistics.displacement / usual_displacement
+    reasons = []
+    if displacement > baseline.displacement_limit:
+        reasons.append(f"it stands out from its batch: its cells lie {displacement:.1f} times as far as is usual")
+    is_outlier = np.zeros(len(misfit.is_outlier), bool)
+    return Flags(reasons, 0.0, is_outlier, inflation=max(1.0, displacement) ** 0.5, extra_bias=0.0)
+
+
+def _with_unjudged_cells(flags: Flags, is_empty: np.ndarray, novelty: np.ndarray) -> Flags:
+    """Extend flags to the cells that have no counts, or are of no known type."""
+    is_novel = novelty > 0.5
+    is_judged = ~is_empty & ~is_novel
+    is_outlier = is_empty.copy()
+    is_outlier[is_judged] = flags.is_outlier
+    shares = {
+        "have no counts in the reference's genes": is_empty.mean(),
+        "are of no type in the reference": is_novel.mean(),
+        "may be of no type in the reference": (~is_novel & (novelty > DOUBTFUL_NOVELTY)).mean(),
+    }
+    reasons = [f"{share:.0%} of its cells {text}" for text, share in shares.items() if share > FLAGGED_SHARE]
+    unknown_fraction = flags.unknown_fraction * is_judged.mean() + (~is_judged).mean()
+    return flags._replace(reasons=flags.reasons + reasons, unknown_fraction=unknown_fraction, is_outlier=is_outlier)
 
 
 def flags_from_outputs(confusion: np.ndarray, same_name: np.ndarray, codes: np.ndarray) -> Flags:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._input import obs
 from .._reference import Reference
-from .._result import Merge
+from .._result import NOT_IN_REFERENCE, Merge
 from ..core import SingularMatrixError, condition_number, merged, plan_merge, rare_types
 from .fit import Options
 
@@ -38,6 +38,7 @@ def _automatic_merge(matrix: np.ndarray, reference: Reference, options: Options,
     sides = np.full(len(types), "")
     if options.merge_within is not None:
         sides = obs.grouped(options.merge_within, types, "merge_within")
+    sides = np.where(types == NOT_IN_REFERENCE, NOT_IN_REFERENCE, sides)
     plan = plan_merge(matrix, reference.sizes, sides, square=square, max_condition=options.max_condition)
     groups = obs.in_order(plan).codes
 

@@ -19,15 +19,16 @@ class _Scaling(NamedTuple):
     """What the `calibrate` option does to probabilities, and the composition that they then assume."""
 
     apply: Callable[[np.ndarray], np.ndarray]
-    prior: np.ndarray
+    prior: Callable[[Biopsy], np.ndarray]
 
 
 def _scaling(query: Query, settings: Settings) -> _Scaling:
     reference = query.reference
     if not settings.options.calibrate:
-        return _Scaling(np.asarray, reference.prior)
+        return _Scaling(np.asarray, query.prior)
     calibration = temperature_scaling(reference.held_out_probabilities, reference.held_out_labels)
-    return _Scaling(calibration, calibration(reference.held_out_probabilities).mean(0, dtype=float))
+    prior = calibration(reference.held_out_probabilities).mean(0, dtype=float)
+    return _Scaling(calibration, lambda _: prior)
 
 
 def fit_pcc(query: Query, settings: Settings) -> Fit:
@@ -45,7 +46,8 @@ def fit_em(query: Query, settings: Settings) -> Fit:
     scaling = _scaling(query, settings)
 
     def fit_biopsy(biopsy: Biopsy) -> Bootstrap:
-        run = partial(em, scaling.apply(query.uncalibrated(biopsy)), scaling.prior, alpha=settings.options.alpha)
+        probabilities = scaling.apply(query.uncalibrated(biopsy))
+        run = partial(em, probabilities, scaling.prior(biopsy), alpha=settings.options.alpha)
         estimate = run()
         start = 0.99 * estimate + 0.01 / len(estimate)
         batches = cell_weights(len(biopsy.places), settings, settings.rng("em", biopsy.name))
@@ -61,7 +63,8 @@ def fit_gibbs(query: Query, settings: Settings) -> Fit:
 
     def fit_biopsy(biopsy: Biopsy) -> Posterior:
         probabilities = scaling.apply(query.uncalibrated(biopsy))
-        return gibbs(probabilities, scaling.prior, alpha=settings.options.alpha, rng=settings.rng("gibbs", biopsy.name))
+        rng = settings.rng("gibbs", biopsy.name)
+        return gibbs(probabilities, scaling.prior(biopsy), alpha=settings.options.alpha, rng=rng)
 
     posteriors = list(thread_map(fit_biopsy, query.biopsies, "Sampling"))
     return fit_from_chains(posteriors, query.reference.types, settings.n_draws)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._adapt import Profiles, fit_profiles
 from .._classify import Classifier, Residuals, TrainingSet, recipe_for
 from .._input import Coded, Outputs, Study, positions
 from .._messages import warn
@@ -21,6 +22,7 @@ class CrossFit(NamedTuple):
     folds: np.ndarray
     training_sizes: np.ndarray  # (n_folds, n_types)
     residuals: list[Residuals]  # of the samples that were asked for
+    profiles: Profiles | None = None
 
 
 def _folds(study: Study, labels: Coded, roles: Roles, training: TrainingSet) -> np.ndarray:
@@ -62,12 +64,17 @@ def cross_fit_classifier(
             if in_fold[index].all():
                 sample = study.samples.codes[rows[index[0]]]
                 residuals.append(scan.residuals(sample, np.searchsorted(held_out, rows[index])))
+    profiles = None
+    if classifier == "blend" and not isinstance(training.x, np.ndarray):
+        donors = study.donors.codes[training.rows]
+        profiles = fit_profiles(training.x, labels.codes[training.rows], donors, rng)
     return CrossFit(
         classifier=final,
         outputs=Outputs(labels.names, probabilities.argmax(1), probabilities),
         folds=np.searchsorted(used_folds, folds[rows]),
         training_sizes=np.stack([model.sizes for model in fold_models]),
         residuals=residuals,
+        profiles=profiles,
     )
 
 

@@ -99,6 +99,7 @@ def fit_reference(
         evidence=evidence,
         variation=learn_variation(held_out, training_sizes, variation_rng, hard=calibration is None),
         misfit_baseline=misfit_baseline,
+        profiles=cross_fit.profiles,
         prior=prior,
         held_out_labels=truth[kept],
         held_out_probabilities=uncalibrated[kept],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._classify import Residuals
+from .._classify import Residuals, TypeResiduals
 
 
 class Statistics(NamedTuple):
@@ -51,6 +51,7 @@ class Misfit(NamedTuple):
 
     statistics: Statistics
     is_outlier: np.ndarray  # marks the cells that look like no type
+    offset: np.ndarray  # the direction in which its types lie from their centroids
 
 
 @dataclass(frozen=True)
@@ -60,22 +61,40 @@ class MisfitBaseline:
     displacement: np.ndarray  # typical, per type
     limits: np.ndarray  # of the `Statistics`, in their order
 
-    def measure(self, sample: Residuals) -> Misfit:
-        """Compare a sample with the baseline."""
-        is_outlier = np.zeros(len(sample.predicted), bool)
+    @property
+    def displacement_limit(self) -> float:
+        return float(Statistics(*self.limits).displacement)
+
+    def pooled_displacement(self, samples: Sequence[Residuals]) -> float:
+        """Return how far the samples' types lie from their centroids, as a multiple of a typical donor's."""
+        groups = [group for sample in samples for group in sample.by_type()]
+        return self._displacement(groups)
+
+    def _displacement(self, groups: Sequence[TypeResiduals]) -> float:
         observed = 0.0
         expected = 0.0
-        for label, rows, residuals in sample.by_type():
-            typical = self.displacement[label]
-            is_outlier[rows] = _outliers(residuals, OUTLIER_SDS + typical**0.5)
+        for label, rows, residuals in groups:
             observed += len(rows) * max(_displacement(residuals), 0)
-            expected += len(rows) * typical + residuals.shape[1] ** 0.5
+            expected += len(rows) * self.displacement[label] + residuals.shape[1] ** 0.5
+        return observed / expected if expected else 0.0
+
+    def measure(self, sample: Residuals) -> Misfit:
+        """Compare a sample with the baseline."""
+        groups = sample.by_type()
+        is_outlier = np.zeros(len(sample.predicted), bool)
+        for label, rows, residuals in groups:
+            is_outlier[rows] = _outliers(residuals, OUTLIER_SDS + self.displacement[label] ** 0.5)
         statistics = Statistics(
-            displacement=observed / expected if expected else 0.0,
+            displacement=self._displacement(groups),
             outlier_fraction=is_outlier.sum() / max(len(is_outlier), 1),
             foreign_score=sample.foreign_score,
         )
-        return Misfit(statistics, is_outlier)
+        # Each sizeable type counts about once, so that the offset does not depend on the composition.
+        weights = [len(group.rows) / (len(group.rows) + 10) for group in groups]
+        offset = np.zeros(sample.values.shape[1])
+        if groups:
+            offset = np.average([group.values.mean(0) for group in groups], axis=0, weights=weights)
+        return Misfit(statistics, is_outlier, offset)
 
 
 def fit_baseline(samples: Sequence[Residuals], n_types: int, n_features: int) -> MisfitBaseline:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._adapt import Profiles
 from .._classify import Classifier
 from .._input import Keys
 from ..core import Calibration, DonorVariation
@@ -35,6 +36,7 @@ class Reference:
     evidence: Evidence | None
     variation: DonorVariation
     misfit_baseline: MisfitBaseline | None  # there is none without a classifier
+    profiles: Profiles | None  # only the default classifier on expression has them, and can be adapted
     prior: np.ndarray  # the composition that the uncalibrated probabilities assume
     held_out_labels: np.ndarray
     held_out_probabilities: np.ndarray

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
+from .._adapt import Profiles
 from .._classify import Blend, Centroids, Classifier, Forest, Network, Projection, SklearnModel
 from .._input import Genes, Keys
 from .._spelling import option
@@ -19,13 +20,15 @@ from .evidence import Evidence
 from .misfit import MisfitBaseline
 from .reference import Reference
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TAG = "class"
 
 Tree = dict[str, Any]
 
 # Under each old version, the function that turns its tree into one of the next version.
-MIGRATIONS: dict[int, Callable[[Tree], Tree]] = {}
+MIGRATIONS: dict[int, Callable[[Tree], Tree]] = {
+    1: lambda tree: tree | {"profiles": None},  # it works as it did, and is not adapted
+}
 
 
 class Record(NamedTuple):
@@ -51,6 +54,7 @@ RECORDS = {
             "evidence": "evidence",
             "variation": "variation",
             "norms": "misfit_baseline",
+            "profiles": "profiles",
             "prior": "prior",
             "held_out_labels": "held_out_labels",
             "held_out_probabilities": "held_out_probabilities",
@@ -81,6 +85,18 @@ RECORDS = {
         },
     ),
     "Norms": Record(MisfitBaseline, {"displacement": "displacement", "limits": "limits"}),
+    "Profiles": Record(
+        Profiles,
+        {
+            "types": "types",
+            "sizes": "sizes",
+            "means": "means",
+            "log_means": "log_means",
+            "detection_rates": "detection_rates",
+            "factors": "factors",
+            "donor_mismatch": "donor_mismatch",
+        },
+    ),
     "Classifier": Record(
         Classifier,
         {

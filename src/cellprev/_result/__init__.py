@@ -1,24 +1,31 @@
 """Typed results, and the only code that knows their layout in `uns`."""
 
+from .adaptation import NOT_IN_REFERENCE, NovelPopulation, SampleAdaptation
 from .comparison import ComparisonResult
 from .draws import Draws
-from .layout import Stored, load, load_probabilities, store, store_probabilities
+from .findings import describe_adaptation
+from .layout import Stored, load, load_probabilities, store, store_labels, store_probabilities
 from .prevalence import SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, concatenate
 from .validation import ValidationResult
 
 __all__ = [
+    "NOT_IN_REFERENCE",
     "SCOPES",
     "ComparisonResult",
     "ConfusionResult",
     "Draws",
     "Merge",
     "MethodResult",
+    "NovelPopulation",
     "PrevalenceResult",
+    "SampleAdaptation",
     "Stored",
     "ValidationResult",
     "concatenate",
+    "describe_adaptation",
     "load",
     "load_probabilities",
     "store",
+    "store_labels",
     "store_probabilities",
 ]

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._input import write
+from .._input import ONE_BATCH, write
 from .._messages import examples
 from .._version import __version__
+from .adaptation import NovelPopulation, SampleAdaptation
 from .comparison import ComparisonResult
 from .prevalence import ConfusionResult, Merge, MethodResult, PrevalenceResult
 from .provenance import Provenance
 from .validation import NUMBER_COLUMNS, TEXT_COLUMNS, ValidationResult
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Entry = dict[str, Any]
 R = TypeVar("R")
@@ -61,6 +62,37 @@ def _decode_method(entry: Entry) -> MethodResult:
     return MethodResult(merge, entry["estimates"], entry["draws"], entry["diagnostics"])
 
 
+def _encode_adaptation(adaptation: SampleAdaptation) -> Entry:
+    return {
+        "batch": adaptation.batch,
+        "adapted": adaptation.is_adapted,
+        "displacement": adaptation.displacement,
+        "relabelled": adaptation.relabelled,
+        "offsets": adaptation.offsets.ravel(),  # not every store takes an array without columns
+    }
+
+
+def _decode_adaptation(entry: Entry | None, n_samples: int) -> SampleAdaptation:
+    if entry is None:  # format 1
+        return SampleAdaptation.none(np.full(n_samples, ONE_BATCH))
+    offsets = np.reshape(entry["offsets"], (n_samples, len(entry["offsets"]) // n_samples))
+    return SampleAdaptation(
+        _text(entry["batch"]), entry["adapted"], entry["displacement"], entry["relabelled"], offsets
+    )
+
+
+def _encode_populations(populations: list[NovelPopulation]) -> str:
+    keys = "batch", "share", "probability", "nearest_type", "genes"
+    return json.dumps([dict(zip(keys, population, strict=True)) for population in populations])
+
+
+def _decode_populations(text: str) -> list[NovelPopulation]:
+    return [
+        NovelPopulation(entry["batch"], entry["share"], entry["probability"], entry["nearest_type"], entry["genes"])
+        for entry in json.loads(text)
+    ]
+
+
 def _encode_prevalence(result: PrevalenceResult) -> Entry:
     return {
         **_encode_confusion(result.confusion),
@@ -71,6 +103,8 @@ def _encode_prevalence(result: PrevalenceResult) -> Entry:
         "unknown_fraction": result.unknown_fraction,
         "reference": {"n_donors": result.reference_n_donors, "n_cells": result.reference_n_cells},
         "methods": {name: _encode_method(method, order) for order, (name, method) in enumerate(result.methods.items())},
+        "adaptation": _encode_adaptation(result.adaptation),
+        "not_in_reference": _encode_populations(result.populations),
     }
 
 
@@ -88,6 +122,8 @@ def _decode_prevalence(entry: Entry) -> PrevalenceResult:
         reference_n_donors=int(entry["reference"]["n_donors"]),
         reference_n_cells=int(entry["reference"]["n_cells"]),
         methods={name: _decode_method(methods[name]) for name in names},
+        adaptation=_decode_adaptation(entry.get("adaptation"), len(entry["samples"])),
+        populations=_decode_populations(str(entry.get("not_in_reference", "[]"))),
     )
 
 
@@ -213,6 +249,16 @@ def store_probabilities(adata: AnnData, key: str, probabilities: np.ndarray, typ
     name = f"{key}_probabilities"
     write(adata, obsm={name: probabilities}, uns={name: {"types": types}})
     return name
+
+
+def store_labels(adata: AnnData, key: str, probabilities: np.ndarray, types: np.ndarray) -> list[str]:
+    """Write each cell's likeliest type and its probability, and return their columns in `obs`."""
+    columns = {
+        f"{key}_type": pd.Categorical.from_codes(probabilities.argmax(1), types.tolist()),
+        f"{key}_confidence": probabilities.max(1),
+    }
+    write(adata, obs=columns)
+    return list(columns)
 
 
 def load_probabilities(adata: AnnData, key: str) -> pd.DataFrame:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .._checks import choice
+from .._input import positions
+from .adaptation import NOT_IN_REFERENCE, NovelPopulation, SampleAdaptation
 from .draws import Draws
 
 SCOPES = ("population", "cells")
@@ -57,6 +59,16 @@ class MethodResult:
             diagnostics={name: values[rows] for name, values in self.diagnostics.items()},
         )
 
+    def with_empty_type(self, name: str) -> "MethodResult":
+        """Add a last type that no sample has."""
+        groups, names, reasons = self.merge
+        return MethodResult(
+            merge=Merge(np.append(groups, len(names)), np.append(names, name), np.append(reasons, "")),
+            estimates={scope: np.pad(values, [(0, 0), (0, 1)]) for scope, values in self.estimates.items()},
+            draws={scope: np.pad(values, [(0, 0), (0, 0), (0, 1)]) for scope, values in self.draws.items()},
+            diagnostics=self.diagnostics,
+        )
+
 
 @dataclass(frozen=True)
 class PrevalenceResult:
@@ -72,6 +84,8 @@ class PrevalenceResult:
     reference_n_donors: int
     reference_n_cells: int
     methods: dict[str, MethodResult]  # in the order in which they were asked for
+    adaptation: SampleAdaptation
+    populations: list[NovelPopulation]
 
     @property
     def checksum(self) -> int:
@@ -86,6 +100,11 @@ class PrevalenceResult:
         for name in names:
             choice("method", name, self.methods)
         return names
+
+    def places(self, labels: np.ndarray) -> np.ndarray:
+        """Return each label's place among the types. Any other is that of the novel cells, or -1 if there is none."""
+        places = positions(labels, self.types)
+        return np.where(places < 0, positions([NOT_IN_REFERENCE], self.types), places)
 
     def rows(self, samples: np.ndarray) -> np.ndarray:
         """Return where the named samples stand."""
@@ -116,7 +135,18 @@ class PrevalenceResult:
             reasons=self.reasons[rows],
             unknown_fraction=self.unknown_fraction[rows],
             methods={name: method.take(rows) for name, method in self.methods.items()},
+            adaptation=self.adaptation.take(rows),
         )
+
+    def with_novel_type(self) -> "PrevalenceResult":
+        """Add the type of the novel cells, with none in it, unless it is there."""
+        if NOT_IN_REFERENCE in self.types:
+            return self
+        types = np.append(self.types, NOT_IN_REFERENCE)
+        outputs = np.append(self.confusion.outputs, NOT_IN_REFERENCE)
+        confusion = ConfusionResult(types, outputs, np.pad(self.confusion.counts, (0, 1)))
+        methods = {name: method.with_empty_type(NOT_IN_REFERENCE) for name, method in self.methods.items()}
+        return replace(self, types=types, confusion=confusion, methods=methods)
 
 
 def _concatenate_method(parts: Sequence[MethodResult]) -> MethodResult:
@@ -141,4 +171,6 @@ def concatenate(parts: Sequence[PrevalenceResult]) -> PrevalenceResult:
         reasons=np.concatenate([part.reasons for part in parts]),
         unknown_fraction=np.concatenate([part.unknown_fraction for part in parts]),
         methods={name: _concatenate_method([part.methods[name] for part in parts]) for name in parts[0].methods},
+        adaptation=SampleAdaptation.concatenate([part.adaptation for part in parts]),
+        populations=[population for part in parts for population in part.populations],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -51,7 +52,9 @@ def _publish(adata: "AnnData", out: Path, validation: "AnnData | None") -> None:
     typer.echo(f"{flagged.sum()} of {len(flagged)} samples flagged. See {out / 'report.html'}")
 
 
-def _read_atlas(path: Path, options: Mapping[str, Any], labels: Path | None, samples: Path | None) -> "AnnData":
+def _read_atlas(
+    path: Path, options: Mapping[str, Any], labels: Path | None, samples: Path | None, study_key: str | None = None
+) -> "AnnData":
     """Read labelled cells, with the columns that `options` names and the two tables hold."""
     from ._inputs import load
 
@@ -61,7 +64,7 @@ def _read_atlas(path: Path, options: Mapping[str, Any], labels: Path | None, sam
         labels=labels,
         samples=samples,
         cell_keys=[options["label_key"], options["prediction_key"], options["evidence_key"]],
-        sample_keys=[options["donor_key"]],
+        sample_keys=[options["donor_key"], study_key],
     )
     return adata
 
@@ -78,13 +81,20 @@ def _query_options(options: Mapping[str, Any], query: "AnnData") -> dict[str, An
 
 @app.command()
 def run(
-    query: o.Cells,
+    context: typer.Context,
+    query: Annotated[
+        Path,
+        Argument(
+            help="An .h5ad file, a zarr store, 10x output, a 3CA folder, or a sample sheet of such.", show_default=False
+        ),
+    ],
     out: o.Out,
     reference: Annotated[
         Path | None, Option(help="Labelled cells or a saved reference. By default, QUERY's own labels.")
     ] = None,
     label_key: Annotated[
-        str | None, Option(help="Column with cell types. Labelled cells of QUERY count as known.")
+        str | None,
+        Option(help="Column with cell types. Labelled cells of QUERY count as known, and teach the reference."),
     ] = None,
     sample_key: o.SampleKey = "sample",
     donor_key: o.DonorKey = None,
@@ -95,6 +105,11 @@ def run(
         list[str] | None, Option(help="Estimate this sample in spite of its labels. Repeatable.")
     ] = None,
     method: o.Methods = None,
+    batch_key: Annotated[str | None, Option(help="Column that says which samples were made alike.")] = None,
+    adapt: Annotated[
+        bool, Option(help="Adapt the reference to another study, and look for types that it lacks.")
+    ] = True,
+    orthologues: Annotated[Path | None, Option(help="CSV or TSV of two columns that link two species' genes.")] = None,
     layer: o.Layer = None,
     use_rep: o.UseRep = None,
     prediction_key: o.PredictionKey = None,
@@ -113,7 +128,9 @@ def run(
     seed: o.Seed = 0,
 ) -> None:
     """Estimate each sample's composition, and write tables, figures and report.html."""
+    from .._input import Keys
     from ._inputs import check_design, check_out, is_reference, load, read_cells, write_result
+    from ._sheet import is_sheet, join_sheet
 
     check_out(out)
     options = o.ReferenceOptions(
@@ -138,6 +155,12 @@ def run(
         raise typer.BadParameter("it is needed unless --reference is a saved reference.", param_hint="--label-key")
     elif reference is not None:
         paths.append(reference)
+    if is_sheet(query):
+        keys = Keys(use_rep, prediction_key, probability_key)
+        if saved_reference is not None and keys == Keys():
+            keys = saved_reference.keys
+        paths[0] = Path(context.with_resource(TemporaryDirectory(ignore_cleanup_errors=True)), "cohort.h5ad")
+        join_sheet(query, paths[0], sample_key=sample_key, keys=keys, layer=layer, covariates=covariate or [])
 
     adatas = load(
         paths,
@@ -145,7 +168,7 @@ def run(
         labels=labels,
         samples=samples,
         cell_keys=[label_key, prediction_key, evidence_key],
-        sample_keys=[donor_key, group_key],
+        sample_keys=[donor_key, group_key, batch_key],
         covariates=covariate or [],
         name=sample_name,
     )
@@ -160,7 +183,17 @@ def run(
     if reference is not None:
         prevalence_options = _query_options(options, adata)
         prevalence_options["reference"] = saved_reference or cpv.tl.fit_reference(atlas, **options)
-    cpv.tl.prevalence(adata, **prevalence_options, method=methods, query_samples=query_sample)
+    if is_sheet(query):
+        prevalence_options["layer"] = None  # it has become the joined file's X
+    cpv.tl.prevalence(
+        adata,
+        **prevalence_options,
+        method=methods,
+        query_samples=query_sample,
+        batch_key=batch_key,
+        adapt=adapt,
+        orthologues=orthologues,
+    )
     if group_key is not None:
         cpv.tl.compare(
             adata, group_key=group_key, covariates=covariate, baseline=baseline, reference_type=reference_type, fdr=fdr
@@ -232,6 +265,7 @@ def validate(
     samples: o.Samples = None,
     method: o.Methods = None,
     folds: Annotated[int, Option(help="Leave donors out in this many groups.")] = 4,
+    study_key: Annotated[str | None, Option(help="Column with each sample's study, to leave whole ones out.")] = None,
     layer: o.Layer = None,
     use_rep: o.UseRep = None,
     prediction_key: o.PredictionKey = None,
@@ -258,8 +292,8 @@ def validate(
         unlabelled=unlabelled,
         rng=seed,
     )
-    adata = _read_atlas(atlas, options, labels, samples)
-    cpv.tl.validate(adata, **options, method=method or "hierarchical", n_folds=folds)
+    adata = _read_atlas(atlas, options, labels, samples, study_key)
+    cpv.tl.validate(adata, **options, method=method or "hierarchical", n_folds=folds, study_key=study_key)
     cpv.report.write_csv(cpv.get.validation(adata), out / "validation.csv")
     cpv.report.write_csv(cpv.get.validation(adata, by="cell_type"), out / "validation_by_type.csv")
     cpv.report.write_figure(cpv.pl.validation(adata)[0].figure, out / "validation.svg")

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import anndata
@@ -18,6 +19,14 @@ from .._messages import examples, warn
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]
 NUMBER_LIKE = re.compile(r"[-+−<>~$€£]?\s*\d[\d\s.,']*[%€]?")  # such as "1,5", "<40" and "12%"
 RESULT_KEYS = ("prevalence", "prevalence_probabilities", "comparison", "validation", "simulated")
+
+
+@contextmanager
+def repeated_names_allowed() -> Iterator[None]:
+    """Keep anndata quiet about barcodes or genes that repeat, which cellprev handles."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* names are not unique")
+        yield
 
 
 def is_reference(path: Path) -> bool:
@@ -38,8 +47,7 @@ def read_cells(path: Path) -> AnnData:
 
         return read_3ca(path)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* names are not unique")
+        with repeated_names_allowed():
             if path.suffix == ".h5ad":
                 return anndata.read_h5ad(path, backed="r")
             if path.suffix == ".zarr" or (path / "obs").is_dir():
@@ -89,16 +97,17 @@ def write_result(adata: AnnData, path: Path) -> None:
     """Save cellprev's results and `obs`, without the expression."""
     uns = {name: value for name, value in adata.uns.items() if name in RESULT_KEYS or name.endswith("_colors")}
     obsm = {name: adata.obsm[name] for name in RESULT_KEYS if name in adata.obsm}
+    with repeated_names_allowed():
+        write_cells(AnnData(obs=adata.obs, obsm=obsm, uns=uns), path)
+
+
+def write_cells(adata: AnnData, path: Path) -> None:
+    """Save an AnnData of our own making, whatever text its `obs` holds."""
     object_columns = adata.obs.columns[adata.obs.dtypes == np.dtype(object)]
-    cells = adata.obs.astype(dict.fromkeys(object_columns, "category"))
+    adata.obs = adata.obs.astype(dict.fromkeys(object_columns, "category"))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        replacing(path) as draft,
-        anndata.settings.override(allow_write_nullable_strings=True),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", ".* names are not unique")
-        AnnData(obs=cells, obsm=obsm, uns=uns).write_h5ad(draft)
+    with replacing(path) as draft, anndata.settings.override(allow_write_nullable_strings=True):
+        adata.write_h5ad(draft)
 
 
 def _lookup(table: pd.DataFrame, key: str, wanted: Sequence[str], path: Path) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 # The flag that sets each of the API's arguments. Messages name these in their place.
 FLAGS = {
     "baseline": "--baseline",
+    "batch_key": "--batch-key",
     "classifier": "--classifier",
     "covariates": "--covariate",
     "donor_key": "--donor-key",
@@ -18,12 +19,14 @@ FLAGS = {
     "layer": "--layer",
     "method": "--method",
     "n_folds": "--folds",
+    "orthologues": "--orthologues",
     "prediction_key": "--prediction-key",
     "probability_key": "--probability-key",
     "query_samples": "--query-sample",
     "reference": "--reference",
     "reference_type": "--reference-type",
     "sample_key": "--sample-key",
+    "study_key": "--study-key",
     "unlabelled": "--unlabelled",
     "use_rep": "--use-rep",
 }

@@ -26,7 +26,8 @@ from ._estimators import (
     resample,
     solve_replicates,
 )
-from ._hierarchical import DonorVariation, composition, population_draws, pseudocount
+from ._hierarchical import DonorVariation, composition, outlier_composition, population_draws, pseudocount
+from ._novelty import Boundaries, draw_boundaries, with_disputed_cells, with_moved_boundaries, with_novel_cells
 from ._probabilities import em, gibbs
 from ._regression import log_ratio_effects
 from ._separation import Separation, membership, merged, plan_merge, rare_types, separation
@@ -59,11 +60,13 @@ __all__ += [
     "FLOOR",
     "MIN_CELLS",
     "R_HAT_LIMIT",
+    "Boundaries",
     "DonorVariation",
     "HeldOut",
     "composition",
     "condition_number",
     "convergence",
+    "draw_boundaries",
     "fit_inverse_temperature",
     "fit_logistic",
     "learn_variation",
@@ -71,6 +74,7 @@ __all__ += [
     "matching_bias",
     "membership",
     "merged",
+    "outlier_composition",
     "plan_merge",
     "population_draws",
     "pseudocount",
@@ -79,4 +83,7 @@ __all__ += [
     "resample",
     "reweighted",
     "solve_replicates",
+    "with_disputed_cells",
+    "with_moved_boundaries",
+    "with_novel_cells",
 ]

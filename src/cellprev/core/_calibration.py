@@ -92,17 +92,25 @@ def temperature_scaling(probabilities: ArrayLike, labels: ArrayLike) -> Calibrat
     return Calibration(weights[0] * np.eye(logs.shape[1]), weights[1:])
 
 
-def fit_logistic(x: np.ndarray, labels: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_logistic(
+    x: np.ndarray,
+    labels: np.ndarray,
+    n_types: int,
+    *,
+    offsets: np.ndarray | float = 0.0,
+    intercept_precision: float = 0.01,
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the slopes and intercepts of a multinomial regression with standard normal priors on the slopes.
 
     Unlike scikit-learn's, it has one column per type even with one or two types, or with types that have no cells.
+    It can also start from `offsets` in each cell's logits.
     """
     design = np.c_[x, np.ones(len(x))].astype(np.float32)
-    precision = np.r_[np.ones(x.shape[1]), 0.01][:, None]
+    precision = np.r_[np.ones(x.shape[1]), intercept_precision][:, None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(-1, n_types)
-        value, gradient = _cross_entropy(design @ weights.astype(np.float32), labels)
+        value, gradient = _cross_entropy(design @ weights.astype(np.float32) + offsets, labels)
         penalised = value + (precision * weights**2).sum() / 2
         weight_gradient = design.T @ gradient + precision * weights
         return penalised / len(x), weight_gradient.ravel() / len(x)

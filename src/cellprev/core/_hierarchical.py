@@ -121,6 +121,7 @@ def composition(
     *,
     inflation: float = 1.0,
     extra_bias: float = 0.0,
+    study_bias: np.ndarray | float = 0.0,
     is_outlier: np.ndarray | None = None,
 ) -> Composition:
     """Estimate how many of one sample's cells are of each type.
@@ -137,6 +138,8 @@ def composition(
     inflation, extra_bias
         For a sample that the reference fits badly: a factor on the donor's biases, and the standard deviation of a
         further bias in each logit.
+    study_bias
+        Draws of a bias in the logits that the sample has in common with its batch, `(n_draws, n_types)`.
     is_outlier
         Marks the cells that look like no type. In half of the draws their probabilities are not believed.
     """
@@ -151,19 +154,19 @@ def composition(
     logits += POWER_SD * power_noise * shift.logits / shift.power
     inflation *= bias_factor(len(probabilities), shift.selected)
     donor_bias = inflation * bias_draws(variation, reference_noise, rng)
-    logits += donor_bias + extra_bias * rng.standard_normal(reference_noise.shape)
+    logits += study_bias + donor_bias + extra_bias * rng.standard_normal(reference_noise.shape)
 
     if is_outlier is None or not is_outlier.any():
         draws = draw_types(shift.probabilities, logits, rng)
     else:
         inliers = draw_types(shift.probabilities[~is_outlier], logits, rng)
         outliers = draw_types(shift.probabilities[is_outlier], logits, rng)
-        outliers[1::2] = rng.multinomial(is_outlier.sum(), _outlier_composition(inliers[1::2], variation.sizes, rng))
+        outliers[1::2] = rng.multinomial(is_outlier.sum(), outlier_composition(inliers[1::2], variation.sizes, rng))
         draws = inliers + outliers
     return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities)
 
 
-def _outlier_composition(inliers: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def outlier_composition(inliers: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Share outliers out roughly like the `inliers`, or give them all to a type that the reference hardly knows."""
     concentration = OUTLIER_CONCENTRATION * inliers / (inliers.sum(1, keepdims=True) + OUTLIER_CONCENTRATION)
     like_inliers = dirichlet(concentration + 1 / len(sizes), rng)

@@ -1,6 +1,7 @@
 """Stored results as tables."""
 
 from .._result import Draws
+from ._adaptation import adaptation, not_in_reference
 from ._comparison import comparison
 from ._diagnostics import confusion, diagnostics, flags, merges, separation, tradeoffs
 from ._handover import arviz, composition, probabilities, samples, settings
@@ -9,6 +10,7 @@ from ._validation import validation
 
 __all__ = [
     "Draws",
+    "adaptation",
     "arviz",
     "comparison",
     "composition",
@@ -17,6 +19,7 @@ __all__ = [
     "draws",
     "flags",
     "merges",
+    "not_in_reference",
     "prevalence",
     "probabilities",
     "ratio",

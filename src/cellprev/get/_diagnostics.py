@@ -187,7 +187,7 @@ def diagnostics(
     `flagged`, `reason`
         Whether to look closer, and why. The default method has already widened a flagged sample's intervals.
     `unknown_fraction`
-        The share of its cells that look like no reference type.
+        The share of its cells that look like no reference type, with those that are counted as "Not in reference".
     `confounded`
         Pairs of types that cannot be told apart in it, with their sum and its 95% interval.
     `merged`

@@ -282,7 +282,8 @@ def truth(
     counts = obs.tally(units.codes, labels.codes + 1, (len(units.names), len(labels.names) + 1))
     counts = counts[pd.Index(units.names).get_indexer(present)]
     complete = counts[:, 0] == 0
-    labels_to_types = obs.positions(labels.names, result.types)[:, None] == np.arange(len(result.types))
+    places = result.places(labels.names)
+    labels_to_types = places[:, None] == np.arange(len(result.types))
     shares = rates(counts[complete, 1:]) @ labels_to_types
 
     if groups is not None:

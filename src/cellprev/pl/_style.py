@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .. import get
 from .._input import obs
+from .._result import NOT_IN_REFERENCE
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 
@@ -26,6 +27,7 @@ MAX_PANELS = 120
 MAX_ROWS = 250
 FLAG = " †"
 FLAG_COLOUR = "#b2182b"
+NOVEL_COLOUR = "#d9d9d9"
 FLAG_NOTE = "† flagged: see get.diagnostics"
 # Okabe and Ito's colours, which stay distinct with every common colour blindness.
 METHOD_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#666666"]
@@ -137,6 +139,8 @@ def colours(adata: AnnData, key: str | None, names: Sequence[str]) -> list[Any]:
     """Return a colour for each name, from `uns[key + "_colors"]` where that has one."""
     palette = _palette(len(names))
     defaults = [palette[number % len(palette)] for number in range(len(names))]
+    if NOT_IN_REFERENCE in names:
+        defaults[list(names).index(NOT_IN_REFERENCE)] = NOVEL_COLOUR
     saved = adata.uns.get(f"{key}_colors", ())
     if key not in adata.obs or not len(saved):
         return defaults

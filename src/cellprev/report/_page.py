@@ -9,6 +9,7 @@ import numpy as np
 from anndata import AnnData
 
 from .. import get
+from .._result import PrevalenceResult, describe_adaptation, load
 from ._figures import drawn_samples, render
 
 PAPER = "Ziegler and Czyż (2024)"
@@ -69,6 +70,14 @@ def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
         f"Cells were classified by {classifier}, whose errors were measured on {held_out}. Intervals are equal-tailed "
         f"95% {kind} intervals for the prevalence in the sampled cell suspension."
     )
+    if get.adaptation(adata, key=key)["adapted"].any():
+        text += (
+            " The query was from another study, so the classifier was fitted anew to it: a discriminant on the "
+            "reference's marker genes, with the platform's effect on each gene, and a mixture model in the query's own "
+            "principal components. The intervals were widened for differences between studies."
+        )
+    if len(get.not_in_reference(adata, key=key)):
+        text += " Clusters whose marker genes matched no type of the reference were set apart."
     if "comparison" in adata.uns:
         test = get.settings(adata, key="comparison")
         adjusted = "" if test["covariates"] == "[]" else f", adjusting for {', '.join(json.loads(test['covariates']))}"
@@ -128,6 +137,8 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
         numbers=numbers[: max(1, TABLE_ENTRIES // len(types))].tolist(),
         images={name: base64.b64encode(image.encode()).decode() for name, image in images.items()},
         pairs=[(names, list(rows.itertuples())) for names, rows in pairs.groupby(["first", "second"])],
+        findings=describe_adaptation(load(adata, key, PrevalenceResult).result),
+        confounding=get.settings(adata, key="comparison").get("confounding") if comparison else None,
         merges=list(get.merges(adata, key=key).itertuples()),
         validation=None if validation is None else list(get.validation(validation).itertuples()),
         comparison=comparison,

@@ -9,6 +9,8 @@ from anndata import AnnData
 from .. import get
 from .._checks import proportion
 from .._input import check_writable, obs, read_design
+from .._messages import warn
+from .._quantify import batch_confounding
 from .._result import ComparisonResult, PrevalenceResult, load, store
 from ..core import log_ratio_effects
 
@@ -32,7 +34,8 @@ def compare(
 
     Fractions sum to one, so when one type rises all others fall. The effect is therefore the change in the natural log
     of a type's ratio to the median type, or to `reference_type`. The test allows for the scatter between donors, for
-    each sample's uncertainty, and for the error in the reference, which all samples share.
+    each sample's uncertainty, and for the error in the reference, which all samples share. It warns where batch
+    and group cannot be told apart.
 
     Parameters
     ----------
@@ -107,6 +110,14 @@ def compare(
         reference=reference,
     )
 
+    compared = source.result.take(draws.samples[design.has_group])
+    confounding = batch_confounding(compared.adaptation, design)
+    if confounding:
+        warn(
+            f"Batch and group cannot be told apart: {confounding}. That can move the classifier's errors, and pass "
+            "for a change in composition. A labelled sample from each group would measure it."
+        )
+
     result = ComparisonResult(draws.types, design.groups, effect, standard_error, df, source.result.checksum)
     params = {
         "group_key": group_key,
@@ -118,6 +129,7 @@ def compare(
         "method": draws.method,
         "groups": groups,
         "key": key,
+        "confounding": confounding,
         "n_samples": len(design.donors),
         "n_donors": int(design.donors.max()) + 1,
     }

@@ -1,22 +1,32 @@
 """Join results that were estimated apart."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import get
 from .._input import obs
 from .._messages import examples
-from .._result import PrevalenceResult, concatenate, load, store
+from .._result import NOT_IN_REFERENCE, PrevalenceResult, concatenate, load, store
 
-MAY_DIFFER = {"n_draws", "layer", "query_samples", "label_key", "donor_key"}  # between the results' settings
+MAY_DIFFER = {
+    "n_draws",
+    "layer",
+    "query_samples",
+    "label_key",
+    "donor_key",
+    "batch_key",
+}  # between the results' settings
 
 
 def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
     """Join the results of separate calls of :func:`prevalence` with one reference and the same options.
+
+    Each call adapts the reference on its own, so split a cohort by batch and not by sample.
 
     Returns
     -------
@@ -37,12 +47,15 @@ def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
     if not stored:
         raise ValueError("There is no result to gather.")
     parts = [part.result.take(part.provenance.check(adata)) for part, adata in zip(stored, results, strict=True)]
-    first_setup = _setup(results[0], key)
-    if any(_setup(adata, key) != first_setup for adata in results[1:]):
+    if any(NOT_IN_REFERENCE in part.types for part in parts):
+        parts = [part.with_novel_type() for part in parts]
+    setups = [_setup(source.params, part) for source, part in zip(stored, parts, strict=True)]
+    if any(setup != setups[0] for setup in setups):
         raise ValueError(
-            "Results can be gathered only if they come from one reference, with the same options and merges."
+            "Results can be gathered only if they come from one reference, with the same options and merges. "
+            "Labelled samples that teach the reference must be in one call with the biopsies."
         )
-    result = concatenate(parts)
+    result = concatenate(_with_distinct_batches(parts))
     samples = pd.Index(result.samples)
     if samples.has_duplicates:
         raise ValueError(f"The samples {examples(samples[samples.duplicated()].unique())} are in more than one result.")
@@ -55,10 +68,25 @@ def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
     return gathered
 
 
-def _setup(adata: AnnData, key: str) -> list[dict[Any, Any]]:
+def _setup(params: dict[str, Any], result: PrevalenceResult) -> list[Any]:
     """Return what the results must have in common."""
-    settings = {name: value for name, value in get.settings(adata, key=key).items() if name not in MAY_DIFFER}
-    return [settings, get.confusion(adata, key=key).to_dict(), get.merges(adata, key=key).to_dict()]
+    settings = {name: value for name, value in params.items() if name not in MAY_DIFFER}
+    confusion = [result.types.tolist(), result.confusion.outputs.tolist(), result.confusion.counts.tolist()]
+    merges = [(name, method.merge.groups.tolist()) for name, method in result.methods.items()]
+    return [settings, confusion, merges]
+
+
+def _with_distinct_batches(parts: list[PrevalenceResult]) -> list[PrevalenceResult]:
+    """Number the batches that were adapted to apart under one name, since they are not one batch."""
+    names = Counter(name for part in parts for name in set(part.adaptation.batch.tolist()))
+    renamed = []
+    for number, part in enumerate(parts, start=1):
+        adapted = set(part.adaptation.batch[part.adaptation.is_adapted].tolist())
+        new_names = {name: f"{name} ({number})" for name in adapted if names[name] > 1}
+        batch = np.array([new_names.get(name, name) for name in part.adaptation.batch.tolist()])
+        populations = [found._replace(batch=new_names.get(found.batch, found.batch)) for found in part.populations]
+        renamed.append(replace(part, adaptation=part.adaptation._replace(batch=batch), populations=populations))
+    return renamed
 
 
 def _joined_obs(results: Sequence[AnnData], sample_key: str) -> pd.DataFrame:

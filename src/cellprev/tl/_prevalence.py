@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._checks import Seed, choice
-from .._input import Keys, Study, check_writable, obs, root_seed
+from .._input import Keys, Orthologues, Study, check_writable, obs, root_seed
 from .._messages import logger
 from .._quantify import (
     MAX_CONDITION,
@@ -21,7 +21,7 @@ from .._quantify import (
     warn_of_unread_options,
 )
 from .._reference import Reference, fit_reference, sample_cells
-from .._result import store, store_probabilities
+from .._result import describe_adaptation, store, store_labels, store_probabilities
 from .._spelling import option
 
 
@@ -30,8 +30,11 @@ def prevalence(
     *,
     sample_key: str,
     label_key: str | None = None,
-    reference: Reference | None = None,
+    reference: Reference | AnnData | None = None,
     method: str | Sequence[str] = "hierarchical",
+    batch_key: str | None = None,
+    adapt: bool = True,
+    orthologues: Orthologues | None = None,
     donor_key: str | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
@@ -58,20 +61,31 @@ def prevalence(
     """Estimate the cell-type composition of each sample.
 
     Cells with a label count as known, and the rest are estimated. Without a `reference`, one is fitted to the
-    labelled cells. `X` is left as it is, and a call that fails changes nothing. An option that is set to
-    something other than its default gets a warning if none of the chosen methods reads it.
+    labelled cells. A reference from another study is adapted to the query, and cells of no type that it knows are
+    counted as "Not in reference". `X` is left as it is, and a call that fails changes nothing. An option that is set
+    to something other than its default gets a warning if none of the chosen methods reads it.
 
     Parameters
     ----------
     adata
         Counts or TPM, logged or not.
     sample_key, label_key
-        Columns of `obs` with each cell's sample and, where it is known, its type.
+        Columns of `obs` with each cell's sample and, where it is known, its type. Beside a `reference`, samples that
+        are labelled in full correct its classifier for their study. If their labels are in words of their own, so is
+        the result.
     reference
-        From :func:`fit_reference` or :func:`~cellprev.read_reference`. It brings its own keys, such as `use_rep`.
+        From :func:`fit_reference` or :func:`~cellprev.read_reference`. It brings its own keys, such as `use_rep`. Or
+        labelled cells, to which one is fitted with the same keys.
     method
         One or several of `"hierarchical"`, `"bayes"`, `"cc"`, `"pcc"`, `"acc"`, `"bbs"`, `"uir"`, `"rir"`,
         `"rir_soft"`, `"em"`, `"gibbs"`, `"ml"` and `"cls"`.
+    batch_key
+        Column of `obs` that says which samples were made alike. Each batch is adapted to on its own. By default all
+        samples are one batch.
+    adapt
+        `False` takes the reference's classifier as it is, and looks for no cells that it lacks.
+    orthologues
+        For a reference of another species: a mapping, a table of two columns or its file, which links the genes.
     donor_key, layer, use_rep, prediction_key, probability_key, evidence_key, classifier, unlabelled
         As in :func:`fit_reference`.
     atlas_samples, labelled_samples
@@ -101,7 +115,8 @@ def prevalence(
 
     Returns
     -------
-    Sets `uns[key_added]`, which :func:`cellprev.get.prevalence` reads, and `obsm[key_added + "_probabilities"]`.
+    Sets `uns[key_added]`, which :func:`cellprev.get.prevalence` reads, and `obsm[key_added + "_probabilities"]`. Each
+    cell's likeliest type and its probability go to `obs[key_added + "_type"]` and `obs[key_added + "_confidence"]`.
 
     Examples
     --------
@@ -114,26 +129,48 @@ def prevalence(
     check_writable(adata, key_added)
     methods = method_names(method)
     choice("prior", prior, ("dirichlet", "logistic-normal"))
-    options = Options(merge, merge_within, max_condition, calibrate, alpha, beta, prior, sigma)
+    concentrations = dict(alpha.items()) if hasattr(alpha, "items") else alpha
+    options = Options(merge, merge_within, max_condition, calibrate, concentrations, beta, prior, sigma)
     warn_of_unread_options(methods, options, evidence_key)
     seed = root_seed(rng)
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
     separate = reference is not None
-    if separate:
+    if isinstance(reference, AnnData):
+        if label_key is None:
+            raise ValueError(f"Name the column with the reference's cell types in {option('label_key')}.")
+        atlas = _read_atlas(
+            reference, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer
+        )
+        # Only the atlas need have these.
+        label_key = label_key if label_key in adata.obs else None
+        if donor_key in reference.obs and donor_key not in adata.obs:
+            keys = replace(keys, donor_key=None)
+        layer = layer if layer in adata.layers or layer not in reference.layers else None
+    elif separate:
         if atlas_samples is not None or labelled_samples is not None or classifier != "blend":
             raise ValueError(
                 f"{option('classifier')}, `atlas_samples` and `labelled_samples` "
                 f"are settled by the {option('reference')}."
             )
         keys = _query_keys(adata, keys, reference)
-    study = Study.read(adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer)
+    study = Study.read(
+        adata,
+        keys,
+        sample_key=sample_key,
+        label_key=label_key,
+        unlabelled=unlabelled,
+        layer=layer,
+        batch_key=batch_key,
+        orthologues=orthologues,
+    )
     hidden = sample_cells(query_samples, study.samples, "query_samples")
 
-    if reference is None:
+    if not isinstance(reference, Reference):
+        source, usable = (atlas, np.ones(atlas.adata.n_obs, bool)) if separate else (study, ~hidden)
         generator = np.random.default_rng(seed)
-        reference = fit_reference(study, ~hidden, classifier, generator, atlas_samples, labelled_samples)
-    options = options._replace(alpha=_alpha_by_type(alpha, reference.types))
-    settings = Settings(draws_to_keep(n_draws, len(study.samples.names), len(reference.types)), seed, options)
+        reference = fit_reference(source, usable, classifier, generator, atlas_samples, labelled_samples)
+    n_draws = draws_to_keep(n_draws, len(study.samples.names), len(reference.types))
+    settings = Settings(n_draws, seed, options, adapt)
     all_cells = np.ones(adata.n_obs, bool)
     result, probabilities = quantify(
         study, reference, methods, settings, cells=all_cells, hidden=hidden, separate=separate
@@ -144,6 +181,8 @@ def prevalence(
         **options._asdict(),
         "sample_key": sample_key,
         "label_key": label_key,
+        "batch_key": batch_key,
+        "adapt": adapt,
         "layer": layer,
         "classifier": reference.classifier_name,
         "unlabelled": unlabelled,
@@ -155,15 +194,29 @@ def prevalence(
     }
     columns = [label_key, keys.prediction_key, keys.evidence_key]
     store(adata, key_added, result, params=params, columns=columns, sample_key=sample_key)
-    obsm_key = store_probabilities(adata, key_added, probabilities, reference.types)
-    logger.info("Wrote `uns[%r]` and `obsm[%r]`.", key_added, obsm_key)
+    obsm_key = store_probabilities(adata, key_added, probabilities, result.types)
+    obs_keys = store_labels(adata, key_added, probabilities, result.types)
+    for finding in describe_adaptation(result):
+        logger.warning("%s", finding)
+    logger.info("Wrote `uns[%r]`, `obsm[%r]` and `obs[%r]`.", key_added, obsm_key, obs_keys)
 
 
-def _query_keys(adata: AnnData, given: Keys, reference: Reference | None) -> Keys:
+def _read_atlas(atlas: AnnData, keys: Keys, *, layer: str | None, **columns: Any) -> Study:
+    """Read a reference that is given as labelled cells. Only the query need have the layer or the donors."""
+    if keys.donor_key not in atlas.obs:
+        keys = replace(keys, donor_key=None)
+    try:
+        return Study.read(atlas, keys, layer=layer if layer in atlas.layers else None, **columns)
+    except ValueError as error:
+        raise ValueError(f"In the reference: {error}") from None
+
+
+def _query_keys(adata: AnnData, given: Keys, reference: object) -> Keys:
     """Return the reference's keys, under the names that the caller gives them in this query."""
     if not isinstance(reference, Reference):
         raise ValueError(
-            f"`reference` must come from `tl.fit_reference` or `read_reference`, got {type(reference).__name__}."
+            "`reference` must be a labelled AnnData, or must come from `tl.fit_reference` or `read_reference`. "
+            f"Got {type(reference).__name__}."
         )
     renamed = {name: key for name, key in asdict(given).items() if key is not None}
     for name in renamed:
@@ -173,13 +226,3 @@ def _query_keys(adata: AnnData, given: Keys, reference: Reference | None) -> Key
     if keys.donor_key not in adata.obs:
         keys = replace(keys, donor_key=None)
     return replace(keys, **renamed)
-
-
-def _alpha_by_type(alpha: Any, types: np.ndarray) -> Any:
-    """Put a mapping or a Series in the order of the types. Those that it leaves out get 1."""
-    if not hasattr(alpha, "items"):
-        return alpha
-    given = dict(alpha.items())
-    values = np.ones(len(types))
-    values[obs.located(given, types, "alpha")] = list(given.values())
-    return values

@@ -17,6 +17,7 @@ def validate(
     label_key: str,
     sample_key: str,
     donor_key: str | None = None,
+    study_key: str | None = None,
     method: str | Sequence[str] = "hierarchical",
     level: float = 0.9,
     regime: str | Sequence[str] = "natural",
@@ -34,13 +35,17 @@ def validate(
 ) -> None:
     """Leave donors out, estimate their samples from the other donors, and compare with their labels.
 
-    Counting the same classifier's labels (`"cc"`) is always included. The intervals are for `scope="cells"`, which is
-    what labels can check. Only samples that are labelled in full are scored, if there are any.
+    Counting the same classifier's labels (`"cc"`), without adapting it, is always included. The intervals are for
+    `scope="cells"`, which is what labels can check. Only samples that are labelled in full are scored, if there are
+    any.
 
     Parameters
     ----------
     adata
         Labelled cells of two or more donors.
+    study_key
+        Column of `obs` with each sample's study. Whole studies are then left out in place of donors, which checks
+        the adaptation to a new one. Each is a batch of its own.
     method
         The methods to check.
     level
@@ -75,8 +80,12 @@ def validate(
         choice("regime", name, REGIMES)
     settings = Settings(MAX_DRAWS, root_seed(rng))
     warn_of_unread_options(methods, settings.options, evidence_key)
+    if study_key is not None:
+        obs.column(adata, study_key, "study_key")
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
-    study = Study.read(adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer)
+    study = Study.read(
+        adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer, batch_key=study_key
+    )
 
     validation = cross_validate(
         study,
@@ -86,16 +95,18 @@ def validate(
         regimes=regimes,
         level=level,
         n_folds=n_folds,
+        by_study=study_key is not None,
         n_reference_donors=n_reference_donors,
     )
 
     params = {
         "label_key": label_key,
+        "study_key": study_key,
         "level": level,
         "n_folds": validation.n_folds,
         "n_donors": validation.n_donors,
         "n_reference_donors": n_reference_donors,
         "rng": settings.seed,
     }
-    columns = [sample_key, label_key, donor_key, prediction_key]
+    columns = [sample_key, label_key, donor_key, study_key, prediction_key]
     store(adata, key_added, validation.result, params=params, columns=columns)

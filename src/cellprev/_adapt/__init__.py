@@ -1,0 +1,25 @@
+"""Fit a reference's types to a query from another study, and find the cells that are of none of them."""
+
+from .adapted import AdaptedCells, AdaptedClassifier, fit_adapted
+from .linear import group_means, group_sums
+from .novel import novel_populations
+from .overlap import split_overlapping
+from .profiles import Profiles, fit_profiles
+from .survey import Survey, survey_batch
+from .teaching import learn_correction, learn_vocabulary
+
+__all__ = [
+    "AdaptedCells",
+    "AdaptedClassifier",
+    "Profiles",
+    "Survey",
+    "fit_adapted",
+    "fit_profiles",
+    "group_means",
+    "group_sums",
+    "learn_correction",
+    "learn_vocabulary",
+    "novel_populations",
+    "split_overlapping",
+    "survey_batch",
+]

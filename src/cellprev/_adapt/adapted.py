@@ -1,0 +1,86 @@
+"""The classifier that is fitted to one batch of a query: the discriminant and the mixture together."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_softmax, softmax
+
+from .._classify import sparse_product
+from .discriminant import fit_discriminant, log_likelihoods
+from .linear import group_means, unit_rows
+from .mixture import Mixture, fit_mixture
+from .survey import Survey
+
+DISCRIMINANT_FLOOR = -5.0  # as a prior of the mixture, the discriminant may be overruled by this much evidence
+MIXTURE_FLOOR = -30.0  # and it keeps a say about a type that the surveyed cells happened to lack
+CLUSTER_VOTES = 3  # the weight of its cluster's types in a cell's first label
+INVERSE_TEMPERATURE = 0.25  # both members read the same genes, and take them to be more independent than they are
+
+
+class AdaptedCells(NamedTuple):
+    """What the adapted classifier makes of each of some cells."""
+
+    probabilities: np.ndarray  # of the profiled types, were the cell of one of them
+    novelty: np.ndarray  # its chance of being of none
+    embedding: np.ndarray
+
+
+class AdaptedClassifier(NamedTuple):
+    """A map from the logs of a survey's genes to the types. The mixture has them first, then the novel clusters."""
+
+    loadings: np.ndarray  # the embedding's axes, then the discriminant's weights
+    length_weights: np.ndarray  # which genes count toward a cell's length for either, (n_genes, 2)
+    offset: np.ndarray
+    mixture: Mixture
+    cluster_centres: np.ndarray
+    cluster_novelty: np.ndarray
+
+    def __call__(self, logs: sparse.csr_array) -> AdaptedCells:
+        n_dimensions = len(self.offset)
+        products = sparse_product(logs, logs.data, self.loadings)
+        lengths = np.sqrt(sparse_product(logs, logs.data**2, self.length_weights)) + 1e-9
+        embedding = products[:, :n_dimensions] / lengths[:, :1] - self.offset
+        by_discriminant = log_likelihoods(products[:, n_dimensions:] / lengths[:, 1:])
+        n_types = by_discriminant.shape[1]
+        log_joint = _mixture_prior(by_discriminant, len(self.mixture.sizes)) + self.mixture.log_joint(embedding)
+        by_mixture = np.logaddexp(log_softmax(log_joint[:, :n_types], axis=1), MIXTURE_FLOOR)
+        probabilities = softmax(INVERSE_TEMPERATURE * (by_discriminant + by_mixture), axis=1)
+
+        # A cell is as novel as the novel cluster that claims it. Otherwise it shares the doubt about its own cluster.
+        is_novel = self.cluster_novelty > 0.5
+        claims = softmax(log_joint, axis=1)[:, n_types:]
+        closeness = embedding @ self.cluster_centres.T - (self.cluster_centres**2).sum(1) / 2
+        doubt = np.where(is_novel, 0, self.cluster_novelty)[closeness.argmax(1)]
+        novelty = claims @ self.cluster_novelty[is_novel] + (1 - claims.sum(1)) * doubt
+        return AdaptedCells(probabilities.astype(np.float32), novelty.astype(np.float32), embedding.astype(np.float16))
+
+
+def _mixture_prior(by_discriminant: np.ndarray, n_components: int) -> np.ndarray:
+    """Return each cell's log-prior of the components. A novel cluster is as likely as the cell's best type."""
+    known = np.logaddexp(log_softmax(by_discriminant, axis=1), DISCRIMINANT_FLOOR)
+    return np.pad(known, [(0, 0), (0, n_components - known.shape[1])])
+
+
+def fit_adapted(survey: Survey) -> AdaptedClassifier:
+    """Fit the discriminant to the surveyed cells, and then the mixture from its labels."""
+    weights = fit_discriminant(survey)
+    by_discriminant = log_likelihoods(unit_rows(survey.logs[:, survey.is_marker]) @ weights)
+    in_novel_cluster = survey.clusters[:, None] == np.flatnonzero(survey.is_novel)
+    is_known = ~in_novel_cluster.any(1, keepdims=True)
+    # A type that starts with stray cells all over another's clusters can grow to take a part of that one.
+    cluster_shares = group_means(softmax(by_discriminant, axis=1), survey.clusters, len(survey.novelty))
+    start = softmax(by_discriminant + CLUSTER_VOTES * np.log(cluster_shares + 1e-3)[survey.clusters], axis=1)
+    start = np.c_[start * is_known, in_novel_cluster]
+    mixture = fit_mixture(survey.embedding, start, _mixture_prior(by_discriminant, start.shape[1]))
+
+    on_all_genes = np.zeros((len(survey.genes), weights.shape[1]), np.float32)
+    on_all_genes[survey.is_marker] = weights
+    return AdaptedClassifier(
+        loadings=np.ascontiguousarray(np.c_[survey.axes, on_all_genes], np.float32),
+        length_weights=np.ascontiguousarray(np.c_[np.ones(len(survey.genes)), survey.is_marker], np.float32),
+        offset=survey.offset,
+        mixture=mixture,
+        cluster_centres=group_means(survey.embedding, survey.clusters, len(survey.novelty)),
+        cluster_novelty=survey.novelty,
+    )
