@@ -7,7 +7,7 @@ import pandas as pd
 
 import cellprev as cpv
 
-POOL_DONORS, POOL_CELLS = 10, 1000
+POOL_DONORS, POOL_CELLS = 20, 1000
 
 
 def uneven(n_types):
@@ -27,6 +27,20 @@ def pool(n_genes=28_000, n_types=30, depth=1700):
     rng = np.random.default_rng(0)
     counts = rng.multinomial(POOL_CELLS, rng.dirichlet(60 * uneven(n_types), POOL_DONORS))
     return cpv.datasets.simulate_cohort(counts, n_genes=n_genes, depth=depth)
+
+
+def halves(source):
+    """Split the donors into those of a reference and those of its queries."""
+    in_atlas = source.obs["sample"].cat.codes < POOL_DONORS // 2
+    return source[in_atlas].copy(), source[~in_atlas].copy()
+
+
+def on_another_platform(source):
+    """Multiply each gene's counts by a factor of its own, which leaves as many genes in each cell."""
+    factors = np.random.default_rng(2).lognormal(0, 1.2, source.n_vars)
+    result = source.copy()
+    result.X.data = np.ceil(result.X.data * factors[result.X.indices]).astype(np.float32)
+    return result
 
 
 def _resampled(source, n_cells, n_samples):

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -80,9 +79,8 @@ def sampler():
 
 
 def second_call(reference, query):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cpv.CellprevWarning)  # the query is resampled from the reference's cells
-        return [timed(cpv.tl.prevalence, query, sample_key="sample", reference=reference)[1] for _ in range(2)][1]
+    seconds = [timed(cpv.tl.prevalence, query, sample_key="sample", reference=reference)[1] for _ in range(2)]
+    return seconds[1], cpv.get.adaptation(query)["adapted"].all()
 
 
 def both_throughputs(path):
@@ -97,7 +95,12 @@ def both_throughputs(path):
         return adata
 
     source = ad.read_h5ad(path)
-    ours = 200_000 / second_call(cpv.tl.fit_reference(source, **KEYS), simulated.in_memory(source, 200_000, 20))
+    atlas, others = simulated.halves(source)
+    reference = cpv.tl.fit_reference(atlas, **KEYS)
+    ours = [
+        second_call(reference, simulated.in_memory(cells, 200_000, 20))
+        for cells in (others, simulated.on_another_platform(others))
+    ]
     # Cut to 2,000 genes, about the size of its published models. It makes its input dense, so it gets 50,000 cells.
     train = logged(source[::3].copy())
     genes = np.argsort(-np.asarray(train.X.mean(0)).ravel())[:10_000:5]
@@ -109,9 +112,11 @@ def both_throughputs(path):
 
 def throughput():
     ours, theirs, genes = isolated(both_throughputs, pool_file())
-    print(
-        f"Counts to posterior, {genes:,.0f} genes a cell: {ours:,.0f} cells a second; CellTypist {theirs:,.0f}: {ours / theirs:.1f} times"
-    )
+    for seconds, adapted in ours:
+        rate = 200_000 / seconds
+        print(
+            f"Counts to posterior, {genes:,.0f} genes a cell, adapted: {adapted}: {rate:,.0f} cells a second; CellTypist {theirs:,.0f}: {rate / theirs:.1f} times"
+        )
 
 
 def backed(path, saved, fit):
@@ -122,7 +127,6 @@ def backed(path, saved, fit):
         reference, seconds = timed(cpv.tl.fit_reference, adata, **KEYS)
         reference.save(saved)
         return seconds, peak_gib()
-    warnings.simplefilter("ignore", cpv.CellprevWarning)
     return timed(cpv.tl.prevalence, adata, sample_key="sample", reference=cpv.read_reference(saved))[1], peak_gib()
 
 
@@ -139,10 +143,13 @@ def on_disk(source, n_cells, n_samples, *, fit):
 
 def scale():
     import anndata as ad
+    import simulated
 
-    source = ad.read_h5ad(pool_file())
-    on_disk(source, 500_000, 100, fit=True)
+    atlas, source = simulated.halves(ad.read_h5ad(pool_file()))
+    on_disk(atlas, 500_000, 100, fit=True)
     on_disk(source, 1_000_000, 200, fit=False)
+    print("From another platform:")
+    on_disk(simulated.on_another_platform(source), 1_000_000, 200, fit=False)
 
 
 def growth():
@@ -150,9 +157,10 @@ def growth():
 
     small, wide = simulated.pool(2800, depth=170), simulated.pool(28_000)
     for source, sizes in (small, [(50_000, 20), (500_000, 20), (50_000, 200)]), (wide, [(50_000, 20)]):
-        cpv.tl.fit_reference(source, **KEYS).save(SCRATCH / "saved.ref.h5")
+        atlas, others = simulated.halves(source)
+        cpv.tl.fit_reference(atlas, **KEYS).save(SCRATCH / "saved.ref.h5")
         for size in sizes:
-            on_disk(source, *size, fit=False)
+            on_disk(others, *size, fit=False)
 
 
 def first_call():

@@ -105,6 +105,25 @@ def test_a_type_that_varies_between_donors_may_vary_in_the_next():
     assert found.loc[("3", NOVEL), "estimate"] == pytest.approx(0.25, abs=0.02)
 
 
+@pytest.mark.parametrize("n_missing", [0, 1])
+def test_many_rare_types_in_one_cluster_are_not_novel(n_missing):
+    sizes = [150] * 2 + [4] * 40
+    types = [f"type {number}" for number in range(len(sizes))]
+    atlas, query = two_studies([[30] * len(sizes)] * 2, [sizes] * 2, types, n_genes=1500, separation=3)
+    estimated(query, reference=atlas[~atlas.obs["cell_type"].isin(types[:n_missing])], label_key="cell_type")
+    assert (query.obs["prevalence_type"] == NOVEL).mean() == pytest.approx(n_missing * 150 / sum(sizes), abs=0.02)
+
+
+def test_copies_of_cells_and_training_cells_are_not_another_study(cohort, query, reference):
+    copies = ad.concat([query] * 20, index_unique="-")
+    estimated(copies, reference=reference)
+    with pytest.warns(cpv.CellprevWarning, match="share cells"):
+        estimated(cohort, reference=reference)
+    for adata in copies, cohort:
+        assert not cpv.get.adaptation(adata)["adapted"].any()
+        assert NOVEL not in cpv.get.composition(adata)
+
+
 @pytest.mark.slow
 def test_real_tumours_with_and_without_their_type():
     adata = ad.read_h5ad(shared("transfer/ovarian.h5ad"))

@@ -2,8 +2,8 @@
 
 from .adapted import AdaptedCells, AdaptedClassifier, fit_adapted
 from .linear import group_means, group_sums
-from .novel import novel_populations
 from .overlap import split_overlapping
+from .populations import novel_populations
 from .profiles import Profiles, fit_profiles
 from .survey import Survey, survey_batch
 from .teaching import learn_correction, learn_vocabulary

@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from .._classify import sparse_product
-from .discriminant import fit_discriminant, log_likelihoods
-from .linear import group_means, unit_rows
+from .discriminant import log_likelihoods
+from .linear import group_means
 from .mixture import Mixture, fit_mixture
 from .survey import Survey
 
@@ -64,14 +64,18 @@ def _mixture_prior(by_discriminant: np.ndarray, n_components: int) -> np.ndarray
 
 def fit_adapted(survey: Survey) -> AdaptedClassifier:
     """Fit the discriminant to the surveyed cells, and then the mixture from its labels."""
-    weights = fit_discriminant(survey)
-    by_discriminant = log_likelihoods(unit_rows(survey.logs[:, survey.is_marker]) @ weights)
     in_novel_cluster = survey.clusters[:, None] == np.flatnonzero(survey.is_novel)
-    is_known = ~in_novel_cluster.any(1, keepdims=True)
+    is_known = ~in_novel_cluster.any(1)
+    weights = survey.model.weights()
+    if is_known.any():
+        # A cluster's markers rule out distant types at the start, which a cell's own noisy genes cannot.
+        labels = np.where(survey.is_plausible[survey.clusters], survey.on_markers @ weights, -np.inf).argmax(1)
+        weights = survey.model.adapted_weights(survey.on_markers[is_known], labels[is_known])
+    by_discriminant = log_likelihoods(survey.on_markers @ weights)
     # A type that starts with stray cells all over another's clusters can grow to take a part of that one.
     cluster_shares = group_means(softmax(by_discriminant, axis=1), survey.clusters, len(survey.novelty))
     start = softmax(by_discriminant + CLUSTER_VOTES * np.log(cluster_shares + 1e-3)[survey.clusters], axis=1)
-    start = np.c_[start * is_known, in_novel_cluster]
+    start = np.c_[start * is_known[:, None], in_novel_cluster]
     mixture = fit_mixture(survey.embedding, start, _mixture_prior(by_discriminant, start.shape[1]))
 
     on_all_genes = np.zeros((len(survey.genes), weights.shape[1]), np.float32)

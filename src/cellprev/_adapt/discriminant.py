@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .linear import factor_scores, group_means, solve_low_rank, unit_rows
-from .profiles import N_FACTORS
-from .survey import Survey
+from .linear import factor_scores, group_means, solve_low_rank
+from .profiles import N_FACTORS, Profiles
 
 N_ROUNDS = 4
 # Prior standard deviations of a gene's change from one study to another. The last two are shares of its level.
@@ -57,30 +56,37 @@ def _fit_platform(expected: np.ndarray, observed: np.ndarray, sizes: np.ndarray,
     return _PlatformFit(means.astype(np.float32), np.average((observed - means) ** 2, axis=0, weights=precision))
 
 
-def fit_discriminant(survey: Survey) -> np.ndarray:
-    """Return the marker genes' weights, `(n_markers, n_profiles)`, which give a cell's length along each type."""
-    profiles = survey.profiles
-    markers = survey.genes[survey.is_marker]
-    log_means = profiles.log_means[:, markers]
-    log_variances = profiles.log_variances[:, markers]
-    cell_lengths = np.sqrt((log_means**2 + log_variances).sum(1, keepdims=True)) + 1e-9
-    expected = log_means / cell_lengths
-    reference_variance = np.average(log_variances / cell_lengths**2, axis=0, weights=profiles.sizes) + 1e-12
-    reference_factors = profiles.factors[markers] / np.average(cell_lengths[:, 0], weights=profiles.sizes)
-    weights = _discriminant(expected, reference_variance, np.zeros(len(markers)), reference_factors)
+class MarkerModel(NamedTuple):
+    """The reference's cells, on its markers and scaled to a length of one."""
 
-    is_known = ~survey.is_novel[survey.clusters]
-    if not is_known.any():
+    means: np.ndarray
+    variance: np.ndarray
+    factors: np.ndarray
+
+    @classmethod
+    def from_profiles(cls, profiles: Profiles, markers: np.ndarray) -> "MarkerModel":
+        log_means = profiles.log_means[:, markers]
+        log_variances = profiles.log_variances[:, markers]
+        cell_lengths = np.sqrt((log_means**2 + log_variances).sum(1, keepdims=True)) + 1e-9
+        return cls(
+            means=log_means / cell_lengths,
+            variance=np.average(log_variances / cell_lengths**2, axis=0, weights=profiles.sizes) + 1e-12,
+            factors=profiles.factors[markers] / np.average(cell_lengths[:, 0], weights=profiles.sizes),
+        )
+
+    def weights(self) -> np.ndarray:
+        """Return the markers' weights, `(n_markers, n_profiles)`, which give a cell's length along each type."""
+        return _discriminant(self.means, self.variance, np.zeros(len(self.variance)), self.factors)
+
+    def adapted_weights(self, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Return the weights for a query's cells, alternating between the platform's effect and their `labels`."""
+        n_types = len(self.means)
+        for _ in range(N_ROUNDS):
+            observed = group_means(cells, labels, n_types)
+            variance = (((cells - observed[labels]) ** 2).mean(0) + self.variance) / 2
+            platform = _fit_platform(self.means, observed, np.bincount(labels, minlength=n_types), variance)
+            residuals = cells - platform.means[labels]
+            factors = np.c_[self.factors, residuals.T @ factor_scores(residuals, N_FACTORS)]
+            weights = _discriminant(platform.means, variance, platform.unreliability, factors)
+            labels = (cells @ weights).argmax(1)
         return weights
-    cells = unit_rows(survey.logs[is_known][:, survey.is_marker])
-    # A cluster's markers rule out distant types at the start, which a cell's own noisy genes cannot.
-    labels = np.where(survey.is_plausible[survey.clusters[is_known]], cells @ weights, -np.inf).argmax(1)
-    for _ in range(N_ROUNDS):
-        observed = group_means(cells, labels, len(expected))
-        variance = (((cells - observed[labels]) ** 2).mean(0) + reference_variance) / 2
-        platform = _fit_platform(expected, observed, np.bincount(labels, minlength=len(expected)), variance)
-        residuals = cells - platform.means[labels]
-        factors = np.c_[reference_factors, residuals.T @ factor_scores(residuals, N_FACTORS)]
-        weights = _discriminant(platform.means, variance, platform.unreliability, factors)
-        labels = (cells @ weights).argmax(1)
-    return weights

@@ -35,6 +35,11 @@ def marker_mismatch(types: np.ndarray, populations: np.ndarray, sizes: np.ndarra
     type_logs = np.log(types + FLOOR)
     population_logs = np.log(populations / _size_factors(types, populations) + FLOOR)
 
+    # Only for speed: a gene that is level throughout adds nothing to any sum.
+    varies = np.ptp(np.r_[type_logs, population_logs], axis=0) > SHARED
+    type_logs = type_logs[:, varies]
+    population_logs = population_logs[:, varies]
+
     first = _mismatch(type_logs, population_logs, np.arange(len(sizes)))
     nearest = first.argmin(1)
     # Only populations of other types tell about the platform, or a new type would explain itself away.

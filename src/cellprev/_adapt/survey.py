@@ -5,25 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
-from scipy.special import expit
 
 from .._classify import gene_moments
+from .discriminant import MarkerModel
 from .linear import group_means, unit_rows
 from .mismatch import marker_mismatch
+from .novelty import beyond_donors, cluster_novelty
 from .profiles import Profiles
 
 N_VARIABLE = 1000
 N_COMPONENTS = 30
 CELLS_PER_COMPONENT = 10
 MAX_CLUSTERS = 40
-N_NEIGHBOURS = 10
-DIFFUSION_STEPS = 3  # over which a cluster's mismatch is averaged with those of the clusters that it touches
-# A logistic curve from relative mismatch to the chance of a new type, set by hiding lineages from real references.
-NOVEL_MISMATCH = 0.44
-NOVEL_WIDTH = 0.04
-MIN_NOVEL_CELLS = 10  # the mean of fewer is too noisy to judge
 PLAUSIBLE_MISMATCH = 0.25  # beyond a cluster's best
-DONOR_STEPS = 2  # a new donor may be as far from a type as two of the reference's donors in a row
 
 
 class Survey(NamedTuple):
@@ -32,8 +26,9 @@ class Survey(NamedTuple):
     profiles: Profiles
     genes: np.ndarray  # the markers and the batch's own variable genes
     is_marker: np.ndarray
-    logs: np.ndarray  # of those genes, (n_cells, n_genes)
-    axes: np.ndarray  # the embedding is `unit_rows(logs) @ axes - offset`
+    on_markers: np.ndarray  # each cell's logs, scaled to a length of one
+    model: MarkerModel
+    axes: np.ndarray  # the embedding is `unit_rows(logs) @ axes - offset`, for the logs of all those genes
     offset: np.ndarray
     embedding: np.ndarray
     clusters: np.ndarray
@@ -48,7 +43,7 @@ class Survey(NamedTuple):
     @property
     def is_plausible(self) -> np.ndarray:
         """Marks the types that each cluster's markers allow, `(n_clusters, n_profiles)`."""
-        return _beyond_donors(self.mismatch, self.profiles) <= self.mismatch.min(1, keepdims=True) + PLAUSIBLE_MISMATCH
+        return beyond_donors(self.mismatch, self.profiles) <= self.mismatch.min(1, keepdims=True) + PLAUSIBLE_MISMATCH
 
 
 def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
@@ -79,16 +74,24 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
     sizes = np.bincount(clusters)
     mismatch = marker_mismatch(profiles.means, group_means(x, clusters, len(sizes)), sizes)
 
-    axes = weights[:, None] * components
-    novelty = _novelty(_beyond_donors(mismatch, profiles), embedding, clusters)
     is_marker = np.isin(genes, markers)
-    return Survey(profiles, genes, is_marker, logs, axes, centre @ axes, embedding, clusters, mismatch, novelty)
-
-
-def _beyond_donors(mismatch: np.ndarray, profiles: Profiles) -> np.ndarray:
-    """Discount the mismatch that each type shows between the reference's own donors."""
-    agreement = (1 - mismatch) / (1 - profiles.donor_mismatch) ** DONOR_STEPS
-    return (1 - agreement).clip(0)
+    on_markers = unit_rows(logs[:, is_marker])
+    model = MarkerModel.from_profiles(profiles, markers)
+    labels = (on_markers @ model.weights()).argmax(1)
+    axes = weights[:, None] * components
+    return Survey(
+        profiles=profiles,
+        genes=genes,
+        is_marker=is_marker,
+        on_markers=on_markers,
+        model=model,
+        axes=axes,
+        offset=centre @ axes,
+        embedding=embedding,
+        clusters=clusters,
+        mismatch=mismatch,
+        novelty=cluster_novelty(x, profiles, mismatch, embedding, clusters, labels),
+    )
 
 
 def _variable_genes(logs: sparse.csr_array) -> np.ndarray:
@@ -98,22 +101,3 @@ def _variable_genes(logs: sparse.csr_array) -> np.ndarray:
     trend = np.empty(len(order))
     trend[order] = median_filter(variance[order], min(101, len(order)), mode="nearest")
     return np.argsort(-(variance - trend) / np.sqrt(trend + 0.02), kind="stable")[:N_VARIABLE]
-
-
-def _novelty(mismatch: np.ndarray, embedding: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Return each cluster's chance of being new, from its mismatch to its best type beside that to a typical one."""
-    from sklearn.neighbors import kneighbors_graph
-
-    sizes = np.bincount(clusters)
-    if len(clusters) <= N_NEIGHBOURS:
-        return np.zeros(len(sizes))
-    relative = mismatch.min(1) / ((1 + np.median(mismatch, axis=1).clip(0)) / 2)
-    if relative.max() > NOVEL_MISMATCH / 2:  # otherwise no average comes near the limit, and the graph is spared
-        # A state of a known type, such as stress or division, shades into the rest of that type. A new type does not.
-        cells, neighbours = kneighbors_graph(embedding, N_NEIGHBOURS).nonzero()
-        links = np.zeros((len(sizes), len(sizes)))
-        np.add.at(links, (clusters[cells], clusters[neighbours]), 1)
-        links += links.T
-        transitions = links / links.sum(1, keepdims=True)
-        relative = np.linalg.matrix_power(transitions, DIFFUSION_STEPS) @ relative
-    return expit((relative - NOVEL_MISMATCH) / NOVEL_WIDTH) * (sizes >= MIN_NOVEL_CELLS)

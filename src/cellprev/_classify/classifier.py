@@ -70,6 +70,7 @@ class Scan(NamedTuple):
     cells: Predictions
     foreign_scores: np.ndarray  # per sample: how much it expresses genes that its types do not explain
     lost_variance: float  # the share of the features' variance that went with missing genes
+    column_genes: np.ndarray | None = None  # the reference's gene for each column of expression, or -1
 
     def residuals(self, sample: int, rows: np.ndarray) -> Residuals:
         """Return how some cells of one sample differ from their predicted types. Empty cells are left out."""
@@ -105,6 +106,13 @@ class Classifier:
             return Scan(self._scan_embedding(source, rows), np.zeros(samples.max() + 1), lost_variance=0.0)
         return self._scan_expression(source, rows, samples, allow_panel)
 
+    def was_trained_on(self, hashes: np.ndarray) -> bool:
+        """Tell from the hashes of a sample's cells whether some of them are training cells."""
+        hashes = np.unique(hashes)
+        nearest = np.searchsorted(self.training_hashes, hashes) % len(self.training_hashes)
+        n_shared = (self.training_hashes[nearest] == hashes).sum()
+        return bool(n_shared > 2 + len(hashes) / 500)  # a few hashes agree by chance
+
     def _scan_embedding(self, embedding: np.ndarray, rows: np.ndarray) -> Predictions:
         n_features = len(self.centroids.whitener)
         if embedding.shape[1] != n_features:
@@ -138,7 +146,7 @@ class Classifier:
         for sample, index in zip(scanned.names, scanned.groups(), strict=True):
             by_gene = np.bincount(column_genes[is_shared], detected[sample, is_shared], n_genes)
             foreign_scores[sample] = self.centroids.foreign_score(by_gene, predicted[index], is_measured)
-        return Scan(cells, foreign_scores, projector.lost_variance)
+        return Scan(cells, foreign_scores, projector.lost_variance, column_genes)
 
     def _projector(self, source: Expression, column_genes: np.ndarray, allow_panel: bool) -> Projector:
         """Return the projection for the columns of `source`, unless too many genes are missing."""

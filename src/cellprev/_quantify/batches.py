@@ -72,12 +72,11 @@ def _classified_block(
 
 def _surveyed(samples: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Choose cells from each sample in turn, by their hashes, so that the choice does not depend on their order."""
-    if len(samples) <= SURVEYED_CELLS:
-        return np.arange(len(samples))
-    present, sizes = np.unique(samples, return_counts=True)
-    n_samples = max(SURVEYED_SAMPLES, int(SURVEYED_CELLS / sizes.mean()))
-    chosen = present[np.linspace(0, len(present) - 1, min(n_samples, len(present))).astype(int)]
-    candidates = np.flatnonzero(np.isin(samples, chosen))
+    _, distinct = np.unique(hashes, return_index=True)  # copies of a cell would pass for a population
+    present, sizes = np.unique(samples[distinct], return_counts=True)
+    n_samples = min(len(present), max(SURVEYED_SAMPLES, int(np.ceil(SURVEYED_CELLS / sizes.mean()))))
+    chosen = present[np.linspace(0, len(present) - 1, n_samples).round().astype(int)]
+    candidates = distinct[np.isin(samples[distinct], chosen)]
     priority = hashes.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing spreads the bits
     order = candidates[np.lexsort((priority[candidates], samples[candidates]))]
     rank_in_sample = np.arange(len(order)) - np.searchsorted(samples[order], samples[order])
@@ -232,9 +231,9 @@ def adapt_batches(
     classifier = reference.classifier
     assert isinstance(source, Expression)
     assert classifier is not None
-    assert classifier.genes is not None
     assert reference.profiles is not None
-    column_genes = classifier.genes.match(source.var, source.orthologues)
+    column_genes = scan.column_genes
+    assert column_genes is not None
     genes = np.unique(column_genes[column_genes >= 0])
     column_places = np.where(column_genes >= 0, np.searchsorted(genes, column_genes), -1)
     shared = _SharedGenes(genes, column_places, reference.profiles.target_sum(genes))

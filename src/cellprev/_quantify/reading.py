@@ -106,7 +106,8 @@ def _batch_model(reference: Reference, scanned: Scanned, batch: Batch, settings:
     sizes = (is_known @ scanned.outputs.probabilities).astype(float) + 0.5
     # The reference's donors measured another classifier, so this one's variation is the prior.
     variation = learn_variation([], np.maximum(sizes, reference.sizes), settings.rng("variation"))
-    variation = replace(variation, sizes=sizes)
+    # Its probabilities were made for the batch's composition, so Bayes' rule moves them to a sample's in full.
+    variation = replace(variation, sizes=sizes, power=1.0)
     return BatchModel(batch, rates(sizes), variation, is_calibrated=True, study_confusion=reference.confusion)
 
 

@@ -40,7 +40,10 @@ def scan_cells(
     can_adapt = settings.adapt and reference.profiles is not None
     scan = reference.classifier.scan(study.cells, rows, study.samples.codes, allow_panel=can_adapt)
     if can_adapt:
-        adaptation = adapt_batches(study, reference, scan, rows, settings, eligible=is_new, teaches=teaches)
+        eligible = is_new.copy()
+        for places in study.samples.take(rows).groups():  # training cells lie further out than their donors' others
+            eligible[places] &= not reference.classifier.was_trained_on(scan.cells.hashes[places])
+        adaptation = adapt_batches(study, reference, scan, rows, settings, eligible=eligible, teaches=teaches)
     else:
         adaptation = unadapted(study, rows)
     probabilities = scan.cells.probabilities
@@ -86,11 +89,7 @@ def warn_of_overlap(study: Study, reference: Reference, scanned: Scanned, sample
             return True
         if scanned.scan is None or reference.classifier is None:
             return False
-        training_hashes = reference.classifier.training_hashes
-        hashes = np.unique(scanned.scan.cells.hashes[places])
-        nearest = np.searchsorted(training_hashes, hashes) % len(training_hashes)
-        n_shared = (training_hashes[nearest] == hashes).sum()
-        return n_shared > 2 + len(hashes) / 500  # a few hashes agree by chance
+        return reference.classifier.was_trained_on(scanned.scan.cells.hashes[places])
 
     if shared := [name(places) for places in samples if overlaps(places)]:
         warn(

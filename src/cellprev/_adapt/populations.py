@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from .linear import group_means
 from .mismatch import marker_mismatch
-from .survey import MIN_NOVEL_CELLS, NOVEL_MISMATCH, Survey
+from .novelty import MIN_NOVEL_CELLS, NOVEL_MISMATCH
+from .survey import Survey
 
 N_GENES = 20
 
@@ -32,7 +33,8 @@ def novel_populations(survey: Survey, x: sparse.csr_array, shared_columns: np.nd
     novel = np.flatnonzero(survey.is_novel)
     means = group_means(x, survey.clusters, len(sizes))
     log_means = group_means(x.log1p(), survey.clusters, len(sizes))
-    between = marker_mismatch(means, means, sizes)[np.ix_(novel, novel)]
+    shared = means[:, shared_columns]
+    between = marker_mismatch(shared, shared, sizes)[np.ix_(novel, novel)]
     n_populations, populations = connected_components(between < NOVEL_MISMATCH / 2, directed=False)
     elsewhere = log_means[~survey.is_novel & (sizes >= MIN_NOVEL_CELLS)].max(0, initial=0)
 
