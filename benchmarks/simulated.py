@@ -46,7 +46,7 @@ def on_another_platform(source):
 def _resampled(source, n_cells, n_samples):
     rng, donors = np.random.default_rng(1), list(source.obs.groupby("sample", observed=True).indices.values())
     rows = np.concatenate([rng.choice(donors[i % len(donors)], n_cells // n_samples) for i in range(n_samples)])
-    samples = pd.Categorical(np.repeat([f"biopsy {i}" for i in range(n_samples)], n_cells // n_samples))
+    samples = pd.Categorical(np.repeat([f"biopsy {i} of {n_samples}" for i in range(n_samples)], n_cells // n_samples))
     columns = {"sample": samples, "cell_type": source.obs["cell_type"].array[rows]}
     return rows, pd.DataFrame(columns, np.arange(len(rows)).astype(str))
 

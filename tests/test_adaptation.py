@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import cellprev as cpv
-from cellprev._quantify import METHODS, batches
+from cellprev._adapt import survey
+from cellprev._quantify import METHODS
 
 ATLAS = [[70, 50, 90, 40]] * 4
 QUERY = [[20, 120, 40, 20], [90, 10, 30, 70], [10, 30, 150, 10], [50, 50, 50, 50]]
@@ -98,11 +99,11 @@ def test_every_method_reads_the_adapted_classifier(query, reference, method):
     assert error(query) < 0.07
 
 
-@pytest.mark.parametrize("surveyed", [5000, 300])
+@pytest.mark.parametrize("surveyed", [(3000, 3000), (300, 300)])
 def test_order_scale_and_storage_do_not_matter(query, reference, surveyed, tmp_path, monkeypatch):
     import dask.array
 
-    monkeypatch.setattr(batches, "SURVEYED_CELLS", surveyed)
+    monkeypatch.setattr(survey, "SURVEYED_CELLS", surveyed)
     expected = estimated(query.copy(), reference=reference)["estimate"]
     with ad.settings.override(allow_write_nullable_strings=True):
         query.write_h5ad(tmp_path / "query.h5ad")

@@ -1,25 +1,25 @@
 """Fit a reference's types to a query from another study, and find the cells that are of none of them."""
 
-from .adapted import AdaptedCells, AdaptedClassifier, fit_adapted
-from .linear import group_means, group_sums
+from .adapted import fit_adapted
+from .genes import SharedGenes
+from .linear import group_sums
 from .overlap import split_overlapping
 from .populations import novel_populations
 from .profiles import Profiles, fit_profiles
-from .survey import Survey, survey_batch
+from .survey import Survey, survey_batch, surveyed_cells
 from .teaching import learn_correction, learn_vocabulary
 
 __all__ = [
-    "AdaptedCells",
-    "AdaptedClassifier",
     "Profiles",
+    "SharedGenes",
     "Survey",
     "fit_adapted",
     "fit_profiles",
-    "group_means",
     "group_sums",
     "learn_correction",
     "learn_vocabulary",
     "novel_populations",
     "split_overlapping",
     "survey_batch",
+    "surveyed_cells",
 ]

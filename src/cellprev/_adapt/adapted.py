@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from .._classify import sparse_product
 from .discriminant import log_likelihoods
@@ -29,6 +29,7 @@ class AdaptedCells(NamedTuple):
 class AdaptedClassifier(NamedTuple):
     """A map from the logs of a survey's genes to the types. The mixture has them first, then the novel clusters."""
 
+    genes: np.ndarray
     loadings: np.ndarray  # the embedding's axes, then the discriminant's weights
     length_weights: np.ndarray  # which genes count toward a cell's length for either, (n_genes, 2)
     offset: np.ndarray
@@ -44,7 +45,7 @@ class AdaptedClassifier(NamedTuple):
         by_discriminant = log_likelihoods(products[:, n_dimensions:] / lengths[:, 1:])
         n_types = by_discriminant.shape[1]
         log_joint = _mixture_prior(by_discriminant, len(self.mixture.sizes)) + self.mixture.log_joint(embedding)
-        by_mixture = np.logaddexp(log_softmax(log_joint[:, :n_types], axis=1), MIXTURE_FLOOR)
+        by_mixture = _floored(log_joint[:, :n_types], MIXTURE_FLOOR)
         probabilities = softmax(INVERSE_TEMPERATURE * (by_discriminant + by_mixture), axis=1)
 
         # A cell is as novel as the novel cluster that claims it. Otherwise it shares the doubt about its own cluster.
@@ -56,9 +57,14 @@ class AdaptedClassifier(NamedTuple):
         return AdaptedCells(probabilities.astype(np.float32), novelty.astype(np.float32), embedding.astype(np.float16))
 
 
+def _floored(logits: np.ndarray, floor: float) -> np.ndarray:
+    """Return log-probabilities that level off at `floor`."""
+    return np.log(softmax(logits, axis=1) + np.float32(np.exp(floor)))
+
+
 def _mixture_prior(by_discriminant: np.ndarray, n_components: int) -> np.ndarray:
     """Return each cell's log-prior of the components. A novel cluster is as likely as the cell's best type."""
-    known = np.logaddexp(log_softmax(by_discriminant, axis=1), DISCRIMINANT_FLOOR)
+    known = _floored(by_discriminant, DISCRIMINANT_FLOOR)
     return np.pad(known, [(0, 0), (0, n_components - known.shape[1])])
 
 
@@ -81,6 +87,7 @@ def fit_adapted(survey: Survey) -> AdaptedClassifier:
     on_all_genes = np.zeros((len(survey.genes), weights.shape[1]), np.float32)
     on_all_genes[survey.is_marker] = weights
     return AdaptedClassifier(
+        genes=survey.genes,
         loadings=np.ascontiguousarray(np.c_[survey.axes, on_all_genes], np.float32),
         length_weights=np.ascontiguousarray(np.c_[np.ones(len(survey.genes)), survey.is_marker], np.float32),
         offset=survey.offset,

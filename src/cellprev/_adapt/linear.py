@@ -20,7 +20,7 @@ def group_means(x: np.ndarray | sparse.csr_array, groups: np.ndarray, n_groups: 
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
     """Scale each row to a length of one."""
-    return x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-9)
+    return x / (np.sqrt(np.einsum("ij,ij->i", x, x))[:, None] + 1e-9)
 
 
 def factor_scores(residuals: np.ndarray, n_factors: int) -> np.ndarray:

@@ -56,4 +56,4 @@ def fit_mixture(embedding: np.ndarray, start: np.ndarray, log_prior: np.ndarray)
         weights = softmax(log_prior + _from_weights(embedding, weights).log_joint(embedding, weights), axis=1)
         if np.abs(weights - before).max() < TOLERANCE:
             break
-    return _from_weights(embedding, weights)
+    return Mixture(*(values.astype(np.float32) for values in _from_weights(embedding, weights)))

@@ -40,9 +40,8 @@ def cluster_novelty(
     if len(clusters) <= N_NEIGHBOURS or not is_suspect.any():
         return np.zeros(len(sizes))
     by_parts = _mismatch_by_parts(x, profiles, clusters, labels * is_suspect[clusters])
-    relative = _diffused(
-        np.where(is_suspect, np.minimum(relative, PARTS_MARGIN * by_parts), relative), embedding, clusters
-    )
+    relative = np.where(is_suspect, np.minimum(relative, PARTS_MARGIN * by_parts), relative)
+    relative = _diffused(relative, embedding, clusters)
     return expit((relative - NOVEL_MISMATCH) / NOVEL_WIDTH) * (sizes >= MIN_NOVEL_CELLS)
 
 

@@ -6,13 +6,15 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
-from .._classify import gene_moments
 from .discriminant import MarkerModel
 from .linear import group_means, unit_rows
 from .mismatch import marker_mismatch
 from .novelty import beyond_donors, cluster_novelty
 from .profiles import Profiles
 
+SURVEYED_CELLS = (3000, 6000)  # of each batch, spread evenly over its samples
+SURVEYED_PER_TYPE = 100  # within those limits
+SURVEYED_SAMPLES = 100  # so that each gives enough cells to show how far it is displaced
 N_VARIABLE = 1000
 N_COMPONENTS = 30
 CELLS_PER_COMPONENT = 10
@@ -46,6 +48,23 @@ class Survey(NamedTuple):
         return beyond_donors(self.mismatch, self.profiles) <= self.mismatch.min(1, keepdims=True) + PLAUSIBLE_MISMATCH
 
 
+def surveyed_cells(samples: np.ndarray, hashes: np.ndarray, n_types: int) -> np.ndarray:
+    """Choose cells from each sample in turn, by their hashes, so that the choice does not depend on their order."""
+    n_cells = int(np.clip(SURVEYED_PER_TYPE * n_types, *SURVEYED_CELLS))
+    present, sizes = np.unique(samples, return_counts=True)
+    n_samples = min(len(present), max(SURVEYED_SAMPLES, int(np.ceil(n_cells / sizes.mean()))))
+    chosen = present[np.linspace(0, len(present) - 1, n_samples).round().astype(int)]
+    candidates = np.flatnonzero(np.isin(samples, chosen))
+    # Fibonacci hashing spreads the bits. Copies of a cell count once, or they would pass for a population.
+    _, first = np.unique(hashes[candidates].view(np.uint64) * np.uint64(0x9E3779B97F4A7C15), return_index=True)
+    shuffled = candidates[first]
+    by_sample = np.argsort(samples[shuffled], kind="stable")
+    sorted_samples = samples[shuffled[by_sample]]
+    rank_in_sample = np.empty(len(shuffled), int)
+    rank_in_sample[by_sample] = np.arange(len(shuffled)) - np.searchsorted(sorted_samples, sorted_samples)
+    return np.sort(shuffled[np.argsort(rank_in_sample, kind="stable")[:n_cells]])
+
+
 def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
     """Cluster cells that have the genes and the scale of `profiles`, and match the clusters to the types."""
     from sklearn.cluster import KMeans
@@ -55,9 +74,11 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
     all_logs = sparse.csr_array((np.log1p(x.data), x.indices, x.indptr), shape=x.shape)
     markers = profiles.markers()
     genes = np.union1d(markers, _variable_genes(all_logs))
-    logs = all_logs[:, genes].toarray()
+    is_marker = np.isin(genes, markers)
+    scaled = unit_rows(all_logs[:, genes].toarray())
+    del all_logs
+    on_markers = unit_rows(scaled[:, is_marker])
 
-    scaled = unit_rows(logs)
     centre = scaled.mean(0)
     variance = scaled.var(0)
     weights = 1 / np.sqrt(variance + variance.mean() + 1e-12)
@@ -74,8 +95,6 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
     sizes = np.bincount(clusters)
     mismatch = marker_mismatch(profiles.means, group_means(x, clusters, len(sizes)), sizes)
 
-    is_marker = np.isin(genes, markers)
-    on_markers = unit_rows(logs[:, is_marker])
     model = MarkerModel.from_profiles(profiles, markers)
     labels = (on_markers @ model.weights()).argmax(1)
     axes = weights[:, None] * components
@@ -96,7 +115,10 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
 
 def _variable_genes(logs: sparse.csr_array) -> np.ndarray:
     """Return the genes whose logs vary most beyond those of genes of like mean."""
-    mean, variance = gene_moments(logs)
+    squares = sparse.csr_array((logs.data**2, logs.indices, logs.indptr), shape=logs.shape)
+    weights = np.full(logs.shape[0], 1 / logs.shape[0], np.float32)
+    mean = weights @ logs
+    variance = (weights @ squares - mean**2).clip(0)
     order = np.argsort(mean, kind="stable")
     trend = np.empty(len(order))
     trend[order] = median_filter(variance[order], min(101, len(order)), mode="nearest")

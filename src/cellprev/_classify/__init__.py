@@ -4,7 +4,6 @@ from .blend import Blend
 from .centroids import Centroids, Residuals, TypeResiduals
 from .classifier import MAX_LOST_VARIANCE, Classifier, Scan, SklearnModel
 from .forest import Forest
-from .gene_selection import gene_moments
 from .network import Network
 from .normalise import detections, normalised, read_normalised
 from .projection import PROJECTION_CELLS, TARGET_SUM, Projection, fit_projection, sparse_product
@@ -29,7 +28,6 @@ __all__ = [
     "TypeResiduals",
     "detections",
     "fit_projection",
-    "gene_moments",
     "normalised",
     "order_by_content",
     "read_normalised",

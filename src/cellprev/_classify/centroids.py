@@ -7,6 +7,7 @@ import numpy as np
 
 FOREIGN_GENES = 20  # that a sample's score is averaged over
 FOREIGN_FOLD = 3  # a gene counts once it is detected this many times as often as expected
+RESIDUAL_STEP = 0.25  # of a standard deviation. Kept this coarsely, each takes one byte
 RIDGE = 0.1  # of the features' mean variance, added to the scatter within types once for each feature
 
 
@@ -19,9 +20,9 @@ class Centroids:
     detection_rates: np.ndarray | None  # (n_types, n_genes). An embedding has none
 
     def residuals(self, features: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """Return each cell's whitened offset from the centroid of its predicted type."""
+        """Return each cell's whitened offset from the centroid of its predicted type, in units of `RESIDUAL_STEP`."""
         whitened = (features - self.means[predicted]) @ self.whitener
-        return whitened.clip(-1000, 1000).astype(np.float16)
+        return np.rint(whitened / RESIDUAL_STEP).clip(-127, 127).astype(np.int8)
 
     def foreign_score(self, detected: np.ndarray, predicted: np.ndarray, is_measured: np.ndarray) -> float:
         """Return the share of cells that express a gene far beyond what their types explain, for the top genes."""
@@ -75,5 +76,5 @@ class Residuals(NamedTuple):
         groups = []
         for label in np.flatnonzero(np.bincount(self.predicted) > 2):
             rows = np.flatnonzero(self.predicted == label)
-            groups.append(TypeResiduals(int(label), rows, self.values[rows].astype(np.float32)))
+            groups.append(TypeResiduals(int(label), rows, self.values[rows]))
         return groups

@@ -11,7 +11,7 @@ from scipy import sparse
 from .._input import BLOCK_CELLS, Coded, Expression, Genes
 from .._parallel import thread_map
 from ..core import reweighted
-from .centroids import Centroids, Residuals
+from .centroids import RESIDUAL_STEP, Centroids, Residuals
 from .normalise import detections
 from .projection import Projection, Projector
 
@@ -53,7 +53,8 @@ class Predictions(NamedTuple):
     """What a classifier makes of each of some cells."""
 
     probabilities: np.ndarray
-    residuals: np.ndarray
+    predicted: np.ndarray
+    residuals: np.ndarray  # from the centroids of those types
     is_empty: np.ndarray  # has no counts
     hashes: np.ndarray  # from `cell_hashes`
 
@@ -75,8 +76,8 @@ class Scan(NamedTuple):
     def residuals(self, sample: int, rows: np.ndarray) -> Residuals:
         """Return how some cells of one sample differ from their predicted types. Empty cells are left out."""
         rows = rows[~self.cells.is_empty[rows]]
-        predicted = self.cells.probabilities[rows].argmax(1)
-        return Residuals(self.cells.residuals[rows], predicted, self.foreign_scores[sample])
+        values = self.cells.residuals[rows] * np.float32(RESIDUAL_STEP)
+        return Residuals(values, self.cells.predicted[rows], self.foreign_scores[sample])
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,7 +138,6 @@ class Classifier:
                 yield block.cells
 
         cells = _concatenate(predictions(), len(rows))
-        predicted = cells.probabilities.argmax(1)
         n_genes = len(self.genes)
         is_shared = column_genes >= 0
         is_measured = np.bincount(column_genes[is_shared], minlength=n_genes) > 0
@@ -145,7 +145,7 @@ class Classifier:
         scanned = Coded(samples, np.arange(n_samples)).take(rows)
         for sample, index in zip(scanned.names, scanned.groups(), strict=True):
             by_gene = np.bincount(column_genes[is_shared], detected[sample, is_shared], n_genes)
-            foreign_scores[sample] = self.centroids.foreign_score(by_gene, predicted[index], is_measured)
+            foreign_scores[sample] = self.centroids.foreign_score(by_gene, cells.predicted[index], is_measured)
         return Scan(cells, foreign_scores, projector.lost_variance, column_genes)
 
     def _projector(self, source: Expression, column_genes: np.ndarray, allow_panel: bool) -> Projector:
@@ -175,8 +175,11 @@ class Classifier:
         unweighted = self.model.predict_proba(features).astype(np.float32)
         probabilities[:, self.sizes > 0] = reweighted(unweighted, self.log_weights)
         probabilities[is_empty] = self.sizes / self.sizes.sum()
-        residuals = self.centroids.residuals(features, probabilities.argmax(1))
-        return Predictions(probabilities, residuals, is_empty, cell_hashes(features, exact=self.projection is None))
+        predicted = probabilities.argmax(1).astype(np.int16)
+        residuals = self.centroids.residuals(features, predicted)
+        return Predictions(
+            probabilities, predicted, residuals, is_empty, cell_hashes(features, exact=self.projection is None)
+        )
 
 
 def cell_hashes(features: np.ndarray, *, exact: bool) -> np.ndarray:

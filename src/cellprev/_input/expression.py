@@ -18,6 +18,7 @@ from .obs import frame
 R = TypeVar("R")
 
 BLOCK_CELLS = 2048
+DISK_BLOCK_CELLS = 1024  # each is a copy, which adds to the peak memory
 BLOCK_ENTRIES = 2**24  # of a dense matrix
 DASK_BATCH = 64  # chunks whose results are held at once
 LARGEST_LOG = 24.0  # log2 of a million is 20, so a cell with a larger value has not been logged
@@ -42,7 +43,9 @@ def _map_blocks(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndar
     if hasattr(matrix, "to_delayed"):
         return _map_dask(matrix, work, rows, title)
     by_rows = getattr(matrix, "format", None) == "csr"
-    size = BLOCK_CELLS if by_rows else int(np.clip(BLOCK_ENTRIES // matrix.shape[1], 1, BLOCK_CELLS))
+    size = BLOCK_CELLS if sparse.issparse(matrix) else DISK_BLOCK_CELLS
+    if not by_rows:
+        size = int(np.clip(BLOCK_ENTRIES // matrix.shape[1], 1, BLOCK_CELLS))
     # Few and scattered rows of a matrix in memory are gathered into full blocks. From disk, a block is one read.
     place = np.arange(len(rows)) if sparse.issparse(matrix) else rows
     blocks = np.split(rows, np.flatnonzero(np.diff(place // size)) + 1)

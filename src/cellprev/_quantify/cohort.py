@@ -7,7 +7,7 @@ import numpy as np
 from .._input import Study, obs
 from .._reference import Reference
 from .._result import NOT_IN_REFERENCE, SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, SampleAdaptation
-from ..core import membership, population_draws, project_to_simplex, rates, recalibrate
+from ..core import membership, population_draws, project_to_simplex, rates, recalibrate, reweighted
 from .fit import Fit, Settings, for_both_scopes
 from .methods import METHODS
 from .query import Query
@@ -65,8 +65,9 @@ def _write_cell_probabilities(query: Query, fit: Fit, out: np.ndarray) -> None:
     groups = fit.merge.groups
     share_of_group = reference.sizes / np.bincount(groups, reference.sizes)[groups]
     for number, biopsy in enumerate(query.biopsies):
-        if fit.probabilities is not None:
-            out[biopsy.rows] = fit.probabilities[number]
+        if fit.shifts is not None:
+            known = reweighted(query.calibrated(biopsy.places, biopsy.model), fit.shifts[number])
+            out[biopsy.rows] = query.with_novel_type(known, biopsy.places)
             continue
         prevalence = project_to_simplex(fit.estimates["population"][number])[groups] * share_of_group
         probabilities = query.uncalibrated(biopsy) + 1e-12

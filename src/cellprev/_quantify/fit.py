@@ -76,7 +76,7 @@ class Fit(NamedTuple):
     estimates: dict[str, np.ndarray]  # by scope, (n_biopsies, n_groups)
     draws: dict[str, np.ndarray]  # by scope, (n_biopsies, n_draws, n_groups)
     diagnostics: dict[str, np.ndarray]  # by name, (n_biopsies,)
-    probabilities: list[np.ndarray] | None = None  # per biopsy, if the method has its own for each cell
+    shifts: np.ndarray | None = None  # of each biopsy's calibrated logits, if the method has its own
 
 
 def for_both_scopes(values: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,9 +1,13 @@
 """Whether the reference fits a sample, and how much wider its intervals must be if not."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from .._adapt import group_sums
+from .._classify import Residuals
 from .._input import Study
 from .._parallel import thread_map
 from .._reference import Misfit, MisfitBaseline, Reference
@@ -38,29 +42,55 @@ def flags_from_features(study: Study, reference: Reference, scanned: Scanned, sa
     baseline = reference.misfit_baseline
     assert scan is not None
     assert baseline is not None
+    assert reference.classifier is not None
     novelty = scanned.adaptation.novelty
+    centroids = reference.classifier.centroids.means @ reference.classifier.centroids.whitener
 
-    def measure(places: np.ndarray) -> Misfit:
+    def residuals(places: np.ndarray) -> Residuals:
+        """Set a sample's known cells against their likeliest types, which adapting may have changed."""
         sample = study.samples.codes[scanned.rows[places[0]]]
-        return baseline.measure(scan.residuals(sample, places[novelty[places] <= 0.5]))
+        places = places[(novelty[places] <= 0.5) & ~scan.cells.is_empty[places]]
+        found = scan.residuals(sample, places)
+        labels = scanned.outputs.codes[places]
+        moved = np.flatnonzero(labels != found.predicted)
+        found.values[moved] += centroids[found.predicted[moved]] - centroids[labels[moved]]
+        return found._replace(predicted=labels)
 
-    misfits = list(thread_map(measure, samples, "Checking"))
+    def measure(type_offsets: np.ndarray | None, places: np.ndarray) -> Misfit:
+        found = residuals(places)
+        if type_offsets is not None:
+            found.values[:] -= type_offsets[found.predicted]
+        return baseline.measure(found)
+
     batch_names = np.array([study.batches.name_of(scanned.rows[places[0]]) for places in samples])
-    displacements = np.array([misfit.statistics.displacement for misfit in misfits])
     flags = {}
     for batch in scanned.adaptation.batches:
-        members = np.flatnonzero(batch_names == batch.name)
-        usual = max(1.0, float(np.median(displacements[members]))) if len(members) else 1.0
-        for number in members.tolist():
-            places = samples[number]
+        numbers = np.flatnonzero(batch_names == batch.name).tolist()
+        members = [samples[number] for number in numbers]
+        if not members:
+            continue
+        type_offsets = _type_offsets(map(residuals, members), centroids.shape) if batch.is_adapted else None
+        misfits = list(thread_map(partial(measure, type_offsets), members, "Checking"))
+        usual = max(1.0, float(np.median([misfit.statistics.displacement for misfit in misfits])))
+        for number, places, misfit in zip(numbers, members, misfits, strict=True):
             if batch.is_adapted:
-                judged = _against_batch(misfits[number], baseline, usual)
+                judged = _against_batch(misfit, baseline, usual)
             else:
-                judged = _against_reference(misfits[number], baseline, scan.lost_variance, novelty[places])
-            found = _with_unjudged_cells(judged, scan.cells.is_empty[places], novelty[places])
-            relabelled = float(scanned.adaptation.is_relabelled[places].mean())
-            flags[number] = found._replace(relabelled=relabelled, offset=misfits[number].offset)
+                judged = _against_reference(misfit, baseline, scan.lost_variance, novelty[places])
+            judged = _with_unjudged_cells(judged, scan.cells.is_empty[places], novelty[places])
+            relabelled = float((scanned.outputs.codes[places] != scan.cells.predicted[places]).mean())
+            flags[number] = judged._replace(relabelled=relabelled, offset=misfit.offset)
     return [flags[number] for number in range(len(samples))]
+
+
+def _type_offsets(samples: Iterable[Residuals], shape: tuple[int, ...]) -> np.ndarray:
+    """Return the mean residual of each type over the samples."""
+    sums = np.zeros(shape, np.float32)
+    sizes = np.zeros(len(sums), np.float32)
+    for sample in samples:
+        sums += group_sums(sample.values, sample.predicted, len(sums))
+        sizes += np.bincount(sample.predicted, minlength=len(sums))
+    return sums / sizes.clip(1)[:, None]
 
 
 def _against_reference(misfit: Misfit, baseline: MisfitBaseline, lost_variance: float, novelty: np.ndarray) -> Flags:

@@ -36,14 +36,15 @@ class _Counts(NamedTuple):
 
     expected: np.ndarray
     draws: np.ndarray
-    probabilities: np.ndarray
+    probabilities: np.ndarray  # of the known types
+    shift: np.ndarray
 
 
 class _BiopsyFit(NamedTuple):
     estimate: np.ndarray
     cell_draws: np.ndarray
     population_draws: np.ndarray
-    probabilities: np.ndarray
+    shift: np.ndarray
 
 
 def fit_hierarchical(query: Query, settings: Settings) -> Fit:
@@ -72,7 +73,7 @@ def fit_hierarchical(query: Query, settings: Settings) -> Fit:
             estimate=rates(counts.expected),
             cell_draws=draws / len(biopsy.places),
             population_draws=population_draws(draws, rng),
-            probabilities=counts.probabilities,
+            shift=counts.shift,
         )
 
     fits = list(thread_map(fit_biopsy, query.biopsies, "Estimating"))
@@ -84,7 +85,7 @@ def fit_hierarchical(query: Query, settings: Settings) -> Fit:
             "cells": np.stack([fit.cell_draws for fit in fits]),
         },
         diagnostics={"ess": np.full(len(fits), float(settings.n_draws))},  # the draws are independent
-        probabilities=[fit.probabilities for fit in fits],
+        shifts=np.stack([fit.shift for fit in fits]),
     )
 
 
@@ -104,7 +105,7 @@ def _known_types(
     n_known = probabilities.shape[1]
     is_known = query.novelty[biopsy.places] <= 0.5
     if not is_known.any():
-        return _Counts(np.zeros(n_known), np.zeros(study_bias.shape), probabilities)
+        return _Counts(np.zeros(n_known), np.zeros(study_bias.shape), probabilities, np.zeros(n_known))
     # The labelled cells take part as certainties, since they tell what the sample's composition is like.
     label_counts = biopsy.label_counts[:n_known]
     labelled = np.repeat(np.eye(n_known, dtype=np.float32), label_counts, axis=0)
@@ -119,7 +120,8 @@ def _known_types(
         is_outlier=np.pad(biopsy.flags.is_outlier[is_known], (0, len(labelled))),
     )
     probabilities[is_known] = posterior.probabilities[: is_known.sum()]
-    return _Counts((posterior.expected - label_counts).clip(0), posterior.draws - label_counts, probabilities)
+    expected = (posterior.expected - label_counts).clip(0)
+    return _Counts(expected, posterior.draws - label_counts, probabilities, posterior.shift)
 
 
 def _with_novel_cells(
@@ -128,9 +130,8 @@ def _with_novel_cells(
     novelty = query.novelty[biopsy.places]
     draws = with_novel_cells(known.draws, known.probabilities, novelty, thresholds)
     if query.has_novel_type:
-        expected = np.append(known.expected, (novelty > 0.5).sum())
-        return _Counts(expected, draws, query.with_novel_type(known.probabilities, biopsy.places))
+        return known._replace(expected=np.append(known.expected, (novelty > 0.5).sum()), draws=draws)
     # The result has no type for them, so where they are drawn as novel, they could be of any.
     inliers, n_novel = draws[:, :-1], draws[:, -1:]
     spread = n_novel * outlier_composition(inliers, query.reference.sizes, rng)
-    return _Counts(known.expected + known.probabilities[novelty > 0.5].sum(0), inliers + spread, known.probabilities)
+    return known._replace(expected=known.expected + known.probabilities[novelty > 0.5].sum(0), draws=inliers + spread)

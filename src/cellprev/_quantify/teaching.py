@@ -89,8 +89,8 @@ def teach(study: Study, query: Query, scanned: Scanned, teaches: np.ndarray, set
 
 def _embedding(study: Study, scanned: Scanned, batch: Batch) -> np.ndarray:
     """Return the batch's own components, or else the user's embedding. With neither, only the intercepts are fitted."""
-    if batch.name in scanned.adaptation.embeddings:
-        return scanned.adaptation.embeddings[batch.name]
+    if batch.embedding is not None:
+        return batch.embedding
     if study.keys.use_rep is not None:
         return np.asarray(study.cells)[scanned.rows[batch.places]]
     return np.zeros((len(batch.places), 0), np.float32)

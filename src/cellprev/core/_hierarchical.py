@@ -62,6 +62,8 @@ class Composition(NamedTuple):
     """Posterior draws of those numbers, `(n_draws, n_types)`."""
     probabilities: np.ndarray
     """Each cell's probabilities at the most probable shift, `(n_cells, n_types)`."""
+    shift: np.ndarray
+    """That shift of the logits, `(n_types,)`."""
 
 
 def distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -163,7 +165,7 @@ def composition(
         outliers = draw_types(shift.probabilities[is_outlier], logits, rng)
         outliers[1::2] = rng.multinomial(is_outlier.sum(), outlier_composition(inliers[1::2], variation.sizes, rng))
         draws = inliers + outliers
-    return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities)
+    return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities, shift.logits)
 
 
 def outlier_composition(inliers: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
