@@ -65,11 +65,10 @@ def missing_type(folder):
                         reference=cpv.tl.fit_reference(adata[~held & ~removed].copy(), **KEYS),
                     )
                     flags = cpv.get.flags(query).set_index("sample")
+                    flags["novel_share"] = cpv.get.composition(query).get("Not in reference", 0)
                     rows.append(flags.assign(cohort=name, removed=bool(lineage), true_share=share["mean"]))
     table = pd.concat(rows)
-    means = {"n": ("flagged", "size")} | {
-        name: (name, "mean") for name in ("flagged", "unknown_fraction", "true_share")
-    }
+    means = {"n": ("flagged", "size")} | {name: (name, "mean") for name in ("flagged", "novel_share", "true_share")}
     return pd.concat([table, table.assign(cohort="all")]).groupby(["removed", "cohort"]).agg(**means)
 
 
@@ -83,8 +82,9 @@ def transfer(folder):
 
     def run(title, reference, query):
         query = query.copy()
-        cpv.tl.prevalence(query, sample_key="sample", reference=reference, method=["hierarchical", "cc"])
-        tables.setdefault(title, []).append(scored(query))
+        for options in {}, {"method": "cc", "adapt": False}:
+            cpv.tl.prevalence(query, sample_key="sample", reference=reference, **options)
+            tables.setdefault(title, []).append(scored(query))
 
     for donors in folds(full):
         (wide, wide_query), (narrow, narrow_query) = (

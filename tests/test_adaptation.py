@@ -214,6 +214,8 @@ def test_orthologues_link_two_species(query, reference, tmp_path):
     ambiguous = pd.concat([table, pd.DataFrame({"human": ["GENE1", None], "mouse": ["Gm0", "Gm2"]})])
     without = estimated(query[:, 1:].copy(), reference=reference, orthologues=table)
     assert_allclose(estimated(query, reference=reference, orthologues=ambiguous), without, atol=0.01)
+    with pytest.warns(cpv.CellprevWarning, match="`orthologues` has no effect"):
+        estimated(query, label_key="truth", orthologues=table)
     with pytest.raises(ValueError, match="two columns"):
         estimated(query, reference=reference, orthologues=table.assign(score=1))
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import anndata as ad
 import numpy as np
 import pytest
 from helpers import KEYS, OWN, black_box, error, estimated, fractions, noisy, two_studies, width
@@ -82,6 +83,13 @@ def test_labels_narrow_the_intervals_and_measure_the_errors():
     assert width(cpv.get.prevalence(query, method="hierarchical", samples=["q2", "q3"])) < 0.85 * width(untaught)
     assert taught.notna().all(axis=None)
     assert cpv.get.confusion(query).sum(axis=1).tolist() == np.add(QUERY[0], QUERY[1]).tolist()
+
+
+def test_the_atlas_own_cells_in_the_query_teach_nothing():
+    atlas, query = (adata.copy() for adata in _studies())
+    reference = cpv.tl.fit_reference(atlas, **KEYS)
+    both = ad.concat([atlas, query], join="outer")
+    assert_allclose(estimated(both, **KEYS, reference=reference).loc["q0":], estimated(query, reference=reference))
 
 
 def test_labels_that_may_have_been_picked_by_type_do_not_teach():

@@ -42,6 +42,13 @@ class Adaptation(NamedTuple):
     batches: list[Batch]
     novelty: np.ndarray
 
+    def batch_numbers(self) -> np.ndarray:
+        """Return each cell's place among the batches."""
+        numbers = np.zeros(len(self.novelty), np.int32)
+        for number, batch in enumerate(self.batches):
+            numbers[batch.places] = number
+        return numbers
+
 
 def unadapted(study: Study, rows: np.ndarray) -> Adaptation:
     """Return the adaptation that changes nothing."""
@@ -62,7 +69,8 @@ def adapt_batches(
 ) -> Adaptation:
     """Adapt to each batch of the scanned `rows`, overwriting the scan's probabilities where it is displaced.
 
-    `eligible` marks the cells that take part, and `teaches` those whose labels are to be learned.
+    `eligible` marks the samples' cells that take part. A batch's others become a second one of the same name.
+    `teaches` marks the cells whose labels are to be learned.
     """
     assert isinstance(study.cells, Expression)
     assert scan.column_genes is not None
@@ -76,12 +84,14 @@ def adapt_batches(
         scan=scan,
         rows=rows,
         samples=Coded(study.samples.codes[rows], np.arange(len(study.samples.names))),
-        eligible=eligible & ~scan.cells.is_empty,
         teaches=teaches,
         novelty=novelty,
         seed=int(settings.rng("survey").integers(2**31)),
     )
-    return Adaptation([adapter.adapt(batch) for batch in progress(batches, "Batches")], novelty)
+    parts = []
+    for name, places, *_ in progress(batches, "Batches"):
+        parts += [adapter.adapt(Batch(name, places[eligible[places]])), Batch(name, places[~eligible[places]])]
+    return Adaptation([part for part in parts if len(part.places)], novelty)
 
 
 @dataclass(frozen=True)
@@ -94,14 +104,13 @@ class _Adapter:
     scan: Scan
     rows: np.ndarray
     samples: Coded
-    eligible: np.ndarray
     teaches: np.ndarray
     novelty: np.ndarray
     seed: int
 
     def adapt(self, batch: Batch) -> Batch:
         """Survey a batch. Classify its cells anew if it is displaced, or if some of them are novel or labelled."""
-        places = batch.places[self.eligible[batch.places]]
+        places = batch.places[~self.scan.cells.is_empty[batch.places]]
         if not len(places):
             return batch
         surveyed, survey = self._survey(places)

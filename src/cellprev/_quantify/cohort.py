@@ -124,7 +124,7 @@ def quantify(
     for sample, biopsy in zip(np.flatnonzero(n_unlabelled), () if query is None else query.biopsies, strict=True):
         reasons[sample] = "; ".join(biopsy.flags.reasons)
         n_unknown[sample] = biopsy.flags.unknown_fraction * n_unlabelled[sample]
-    batches = [] if query is None else [model.batch for model in query.models.values()]
+    batches = [] if query is None else [model.batch for model in query.models]
     result = PrevalenceResult(
         types=types,
         samples=study.samples.names[has_cells],
@@ -157,11 +157,10 @@ def _sample_adaptation(study: Study, query: Query | None) -> SampleAdaptation:
         return SampleAdaptation.none(batch_names)
     offset = query.biopsies[0].flags.offset
     adaptation = SampleAdaptation.none(batch_names, 0 if offset is None else len(offset))
-    for name, model in query.models.items():
-        adaptation.is_adapted[batch_names == name] = model.batch.is_adapted
-        adaptation.displacement[batch_names == name] = model.batch.displacement
     for biopsy in query.biopsies:
         sample = study.samples.codes[biopsy.rows[0]]
+        adaptation.is_adapted[sample] = biopsy.model.batch.is_adapted
+        adaptation.displacement[sample] = biopsy.model.batch.displacement
         adaptation.relabelled[sample] = biopsy.flags.relabelled
         if biopsy.flags.offset is not None and not biopsy.label_counts.any():
             adaptation.offsets[sample] = biopsy.flags.offset

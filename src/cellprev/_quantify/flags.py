@@ -62,10 +62,10 @@ def flags_from_features(study: Study, reference: Reference, scanned: Scanned, sa
             found.values[:] -= type_offsets[found.predicted]
         return baseline.measure(found)
 
-    batch_names = np.array([study.batches.name_of(scanned.rows[places[0]]) for places in samples])
+    sample_batches = scanned.adaptation.batch_numbers()[[places[0] for places in samples]]
     flags = {}
-    for batch in scanned.adaptation.batches:
-        numbers = np.flatnonzero(batch_names == batch.name).tolist()
+    for batch_number, batch in enumerate(scanned.adaptation.batches):
+        numbers = np.flatnonzero(sample_batches == batch_number).tolist()
         members = [samples[number] for number in numbers]
         if not members:
             continue

@@ -53,14 +53,14 @@ def fit_hierarchical(query: Query, settings: Settings) -> Fit:
     shared_noise = settings.rng("reference").standard_normal((settings.n_draws, 1 + n_known))
     batch_noise = {}
     for biopsy in query.biopsies:
-        if biopsy.model.batch.name not in batch_noise:
+        if id(biopsy.model) not in batch_noise:
             # Named for its first sample, so that batches which are run apart get draws of their own.
             rng = settings.rng("batch", biopsy.name)
-            batch_noise[biopsy.model.batch.name] = _batch_noise(biopsy.model, settings.n_draws, rng)
+            batch_noise[id(biopsy.model)] = _batch_noise(biopsy.model, settings.n_draws, rng)
 
     def fit_biopsy(biopsy: Biopsy) -> _BiopsyFit:
         rng = settings.rng("hierarchical", biopsy.name)
-        noise = batch_noise[biopsy.model.batch.name]
+        noise = batch_noise[id(biopsy.model)]
         counts = _known_types(query, biopsy, shared_noise, noise.study_bias, rng)
         if noise.boundaries is not None:
             counts = counts._replace(draws=with_moved_boundaries(counts.draws, noise.boundaries, rng))

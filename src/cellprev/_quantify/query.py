@@ -44,7 +44,7 @@ class Query:
     evidence_codes: np.ndarray | None
     novelty: np.ndarray  # each cell's chance of being of no known type
     has_novel_type: bool  # the last type and output stands for such cells
-    models: dict[str, BatchModel]
+    models: list[BatchModel]
     biopsies: Sequence[Biopsy] = ()
 
     @cached_property

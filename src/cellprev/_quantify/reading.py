@@ -70,11 +70,12 @@ def read_query(
         flags = [with_selective_labels(sample_flags) for sample_flags in flags]
 
     counts = label_counts(study, labelled, query.reference.types)
+    batch_numbers = scanned.adaptation.batch_numbers()
     biopsies = []
     for places, sample_flags in zip(samples, flags, strict=True):
         first = rows[places[0]]
         sample = study.samples.codes[first]
-        model = query.models[study.batches.name_of(first)]
+        model = query.models[batch_numbers[places[0]]]
         biopsies.append(Biopsy(study.samples.name_of(first), rows[places], places, counts[sample], sample_flags, model))
     return replace(query, biopsies=biopsies)
 
@@ -84,7 +85,7 @@ def _in_reference_types(study: Study, reference: Reference, scanned: Scanned, se
     evidence_codes = None
     if reference.evidence is not None and study.evidence is not None:
         evidence_codes = outputs.evidence_codes(study.evidence.iloc[scanned.rows], reference.evidence.levels)
-    models = {batch.name: _batch_model(reference, scanned, batch, settings) for batch in scanned.adaptation.batches}
+    models = [_batch_model(reference, scanned, batch, settings) for batch in scanned.adaptation.batches]
 
     cell_outputs = scanned.outputs
     novelty = scanned.adaptation.novelty

@@ -28,7 +28,7 @@ def teach(study: Study, query: Query, scanned: Scanned, teaches: np.ndarray, set
     rows = scanned.rows
     atlas = query.reference
     probabilities = np.empty((len(rows), len(atlas.types)), np.float32)
-    for model in query.models.values():
+    for model in query.models:
         places = model.batch.places
         probabilities[places] = query.with_novel_type(query.calibrated(places, model), places)
 
@@ -75,15 +75,15 @@ def teach(study: Study, query: Query, scanned: Scanned, teaches: np.ndarray, set
         selectively_labelled=False,
     )
     # A batch without labels of its own is to these labels what a query is to a reference.
-    models = {
-        name: model._replace(
+    models = [
+        model._replace(
             prior=prior,
             variation=variation,
             is_calibrated=True,
             study_confusion=None if is_measured[model.batch.places].any() else reference.confusion,
         )
-        for name, model in query.models.items()
-    }
+        for model in query.models
+    ]
     return Query(reference, outputs, None, np.zeros(len(rows), np.float32), has_novel_type=False, models=models)
 
 

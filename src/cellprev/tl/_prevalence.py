@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .._checks import Seed, choice
 from .._input import Keys, Orthologues, Study, check_writable, obs, root_seed
-from .._messages import logger
+from .._messages import logger, warn
 from .._quantify import (
     MAX_CONDITION,
     MergeOption,
@@ -169,6 +169,8 @@ def prevalence(
         source, usable = (atlas, np.ones(atlas.adata.n_obs, bool)) if separate else (study, ~hidden)
         generator = np.random.default_rng(seed)
         reference = fit_reference(source, usable, classifier, generator, atlas_samples, labelled_samples)
+    if orthologues is not None and (not separate or reference.classifier is None or reference.classifier.genes is None):
+        warn(f"{option('orthologues')} has no effect: only a {option('reference')} fitted to expression reads it.")
     n_draws = draws_to_keep(n_draws, len(study.samples.names), len(reference.types))
     settings = Settings(n_draws, seed, options, adapt)
     all_cells = np.ones(adata.n_obs, bool)
