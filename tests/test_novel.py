@@ -114,6 +114,17 @@ def test_many_rare_types_in_one_cluster_are_not_novel(n_missing):
     assert (query.obs["prevalence_type"] == NOVEL).mean() == pytest.approx(n_missing * 150 / sum(sizes), abs=0.02)
 
 
+@pytest.mark.slow
+def test_a_missing_lineage_is_not_taken_for_a_platform():
+    adata = ad.read_h5ad(shared("kang2018_pbmc_ctrl.h5ad"))[::3]
+    is_held = adata.obs["donor"].isin(sorted(adata.obs["donor"].unique())[::4])
+    is_myeloid = adata.obs["cell_type"].str.contains("Monocytes|Dendritic")
+    query = adata[is_held].copy()
+    estimated(query, reference=cpv.tl.fit_reference(adata[~is_held & ~is_myeloid], **KEYS))
+    assert not cpv.get.adaptation(query)["adapted"].any()
+    assert cpv.get.flags(query)["flagged"].all()
+
+
 def test_copies_of_cells_and_training_cells_are_not_another_study(cohort, query, reference):
     copies = ad.concat([query] * 20, index_unique="-")
     estimated(copies, reference=reference)

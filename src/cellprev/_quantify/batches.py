@@ -22,6 +22,8 @@ from .._result import NovelPopulation
 from .fit import Settings
 
 STUDY_DISPLACEMENT = 2.0  # a batch that is further from the reference, in typical donors, is of another study
+SIZEABLE_CELLS = 20  # of a type whose own displacement is measured
+SIZEABLE_SHARE = 0.03
 RARE_TYPE_SHARE = 0.1  # of a cluster
 
 
@@ -114,8 +116,10 @@ class _Adapter:
         if not len(places):
             return batch
         surveyed, survey = self._survey(places)
-        displacement = self._displacement(surveyed[~survey.is_novel[survey.clusters]])
-        is_displaced = displacement > self._displacement_limit(len(self.samples.take(surveyed).names))
+        known = surveyed[~survey.is_novel[survey.clusters]]
+        displacement = self._displacement(known)
+        limit = self._displacement_limit(len(self.samples.take(surveyed).names))
+        is_displaced = displacement > limit and not self._some_type_is_in_place(known)
         is_adapted = is_displaced or self.scan.lost_variance > MAX_LOST_VARIANCE
         if not is_adapted:
             survey = self._without_rare_types(survey, surveyed)
@@ -147,6 +151,12 @@ class _Adapter:
         if len(self.reference.donors) < 2:
             return STUDY_DISPLACEMENT
         return max(STUDY_DISPLACEMENT, self.baseline.displacement_limit ** (n_samples**-0.5))
+
+    def _some_type_is_in_place(self, places: np.ndarray) -> bool:
+        """A platform moves every type. If one lies as a typical donor's does, the rest hold cells of other kinds."""
+        predicted = self.scan.cells.predicted[places]
+        sizeable = np.flatnonzero(np.bincount(predicted) >= max(SIZEABLE_CELLS, SIZEABLE_SHARE * len(places)))
+        return any(self._displacement(places[predicted == label]) < 1 for label in sizeable)
 
     def _without_rare_types(self, survey: Survey, surveyed: np.ndarray) -> Survey:
         """Do not call a cluster novel if the classifier takes much of it for a type too small to have a profile."""
