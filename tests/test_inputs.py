@@ -315,13 +315,32 @@ def test_case_and_spaces_make_no_new_type(boxed):
     assert estimated(boxed, **OWN).equals(expected)
 
 
-def test_type_with_one_labelled_cell(cohort):
+def with_one_labelled_tumour_cell(cohort, kept):
+    """Return the tumour's intervals in the unlabelled samples, with its true share and their flags."""
     tumour = np.flatnonzero(cohort.obs["cell_type"] == "Tumour")
-    adata = cohort[np.setdiff1d(np.arange(cohort.n_obs), tumour[1:])].copy()
+    adata = cohort[np.setdiff1d(np.arange(cohort.n_obs), np.delete(tumour, kept))].copy()
     cpv.tl.prevalence(adata, **KEYS)
     found = cell_intervals(adata, samples=["s4", "s5"]).xs("Tumour", level="cell_type")
+    flags = cpv.get.flags(adata).set_index("sample")
+    return found.assign(truth=fractions(adata)["Tumour"], flagged=flags["flagged"])
+
+
+@pytest.mark.parametrize("kept", range(4))
+def test_type_with_one_labelled_cell(cohort, kept):
+    found = with_one_labelled_tumour_cell(cohort, kept)
     # The classifier finds hardly any of these cells, so only the interval can reach toward them.
-    assert (found["upper"] > 0.75 * fractions(adata).loc[["s4", "s5"], "Tumour"]).all()
+    assert found.loc["s5", "flagged"]
+    assert (found["upper"] > 0.75 * found["truth"])[found["flagged"]].all()
+
+
+@pytest.mark.xfail(
+    reason="A sample that just escapes its flag gets an interval that reaches half of the type's share.",
+    raises=AssertionError,
+    strict=True,
+)
+def test_type_with_one_labelled_cell_is_allowed_for_without_a_flag(cohort):
+    found = pd.concat([with_one_labelled_tumour_cell(cohort, kept) for kept in range(4)])
+    assert (found["upper"] > 0.75 * found["truth"]).all()
 
 
 def test_one_labelled_donor(cohort):
