@@ -40,6 +40,16 @@ def reference():
     return _studies()[2]
 
 
+def test_type_too_small_for_a_profile_is_not_ruled_out(atlas, query):
+    tumour = np.flatnonzero(atlas.obs["cell_type"] == "Tumour")
+    reference = cpv.tl.fit_reference(atlas[np.setdiff1d(np.arange(atlas.n_obs), tumour[2:])].copy(), **KEYS)
+    estimated(query, reference=reference)
+    assert cpv.get.adaptation(query)["adapted"].all()
+    probabilities = query.obsm["prevalence_probabilities"][:, list(reference.types).index("Tumour")]
+    is_tumour = query.obs["truth"] == "Tumour"
+    assert probabilities[is_tumour].mean() > 2 * probabilities[~is_tumour].mean() > 0
+
+
 def test_adapting_corrects_a_platform_and_says_so_once(query, reference, caplog):
     estimated(query, reference=reference, adapt=False)
     unadapted = error(query)

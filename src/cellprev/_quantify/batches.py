@@ -189,6 +189,8 @@ class _Adapter:
             if batch.embedding is not None:
                 batch.embedding[np.searchsorted(batch.places, index)] = block.embedding
             if batch.is_adapted:
-                adapted = np.zeros((len(index), probabilities.shape[1]), np.float32)
-                adapted[:, survey.profiles.types] = block.probabilities
+                # A type too small to have a profile keeps what the reference's classifier gave it.
+                adapted = probabilities[index]
+                profiled = survey.profiles.types
+                adapted[:, profiled] = block.probabilities * adapted[:, profiled].sum(1, keepdims=True)
                 probabilities[index] = split_overlapping(adapted, probabilities[index], self.reference.confusion)
