@@ -66,6 +66,13 @@ def noisy(n_types, accuracy=0.85):
     return np.where(np.eye(n_types), accuracy, (1 - accuracy) / (n_types - 1))
 
 
+def gaussian_cells(prevalence, n_cells, rng, bias=0, separation=2.5):
+    """Return logits that are calibrated at equal prevalences but for a donor's bias, and the labels."""
+    labels = rng.choice(len(prevalence), n_cells, p=prevalence)
+    points = rng.normal(size=(n_cells, len(prevalence))) + separation * np.eye(len(prevalence))[labels]
+    return separation * points + bias, labels
+
+
 def black_box(rates, compositions, n_labelled, *, n_cells=600, types=None, outputs=None, seed=0):
     """Return cells without expression, whose `predicted` follows `rates`. The first samples are labelled."""
     rng = np.random.default_rng(seed)

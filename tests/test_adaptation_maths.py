@@ -109,7 +109,7 @@ def test_draws_keep_their_cells_and_novel_ones_follow_their_chances(seed):
     thresholds = (np.arange(200) + 0.5) / 200
     draws = with_novel_cells(draws, probabilities, novelty, thresholds)
     assert draws[:, -1].mean() == pytest.approx(novelty.sum())
-    draws = with_moved_boundaries(draws, draw_boundaries(rng.integers(50, size=(4, 4)), 200, rng), rng)
+    draws = with_moved_boundaries(draws, draw_boundaries(rng.integers(50, size=(4, 4)), np.zeros(4), 200, rng), rng)
     draws = with_disputed_cells(draws, rng)
     assert draws.min() >= 0
     assert_allclose(draws.sum(1), 40)
@@ -118,5 +118,9 @@ def test_draws_keep_their_cells_and_novel_ones_follow_their_chances(seed):
 def test_lines_move_between_alike_types_and_hardly_between_distinct_ones():
     rng = np.random.default_rng(0)
     confusion = np.array([[1000, 0, 0], [0, 900, 100], [0, 100, 900]])
-    draws = with_moved_boundaries(np.tile([1000.0, 1000, 0], (4000, 1)), draw_boundaries(confusion, 4000, rng), rng)
+    draws = with_moved_boundaries(
+        np.tile([1000.0, 1000, 0], (4000, 1)), draw_boundaries(confusion, np.zeros(3), 4000, rng), rng
+    )
     assert_allclose(draws.mean(0), [1000, 900, 100], atol=10)
+    checked = draw_boundaries(confusion, np.array([0, 27, 0]), 4000, rng)
+    assert_allclose(checked.shares.mean(0)[1:], [0.01, 0.1], rtol=0.15)

@@ -13,7 +13,7 @@ from scipy import io
 
 import cellprev as cpv
 from cellprev.cli import app, main
-from cellprev.cli._inputs import load
+from cellprev.cli._inputs import load, read_result
 from cellprev.cli._options import FLAGS
 
 
@@ -56,6 +56,48 @@ def test_run_with_an_atlas_then_compare(cellprev, tmp_path):
     page = (tmp_path / "compared" / "report.html").read_text("utf-8")
     assert "Differences between groups" in page
     assert "intervals that held" in page
+
+
+@pytest.mark.parametrize("barcodes", ["unique", "repeated", "formulas"])
+def test_picked_cells_are_listed_and_read_back(cellprev, query, reference, barcodes, tmp_path):
+    reference.save("a.ref.h5")
+    if barcodes != "unique":
+        query.obs_names = [f"c{i % 160}" if barcodes == "repeated" else f"-{i}" for i in range(query.n_obs)]
+    save(query, "query.h5ad")
+    line = "run query.h5ad --reference a.ref.h5 --out out --no-report"
+    assert cellprev(f"{line} --pick 12 --pick-for Tumour") == (0, "")
+    listed = pd.read_csv("out/to_check.csv")
+    assert listed.groupby("sample").size().tolist() == [12, 12]
+    assert listed["checked"].isna().all()
+
+    # As a spreadsheet saves it, with one cell left out.
+    is_picked = read_result(tmp_path / "out").obs["to_check"].to_numpy()
+    listed["checked"] = query.obs["truth"][is_picked].str.lower().to_numpy()
+    listed.loc[0, "checked"] = np.nan
+    listed[::-1].to_csv("out/to_check.csv", sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    filled_in = (tmp_path / "out" / "to_check.csv").read_bytes()
+    assert cellprev(f"{line} --checked out/to_check.csv --pick 12") == (0, "")
+    assert (tmp_path / "out" / "to_check.csv").read_bytes() == filled_in
+    assert pd.read_csv("out/to_check_2.csv").merge(listed.dropna(), on=["sample", "barcode"]).empty
+    is_checked = is_picked & (is_picked.cumsum() > 1)
+    query.obs["checked"] = query.obs["truth"].where(is_checked)
+    cpv.tl.prevalence(query, sample_key="sample", reference=reference, checked_key="checked")
+    assert_allclose(cpv.get.composition(read_result(tmp_path / "out")), cpv.get.composition(query), atol=1e-6)
+
+    listed.assign(checked="B").to_csv("other.csv", index=False)
+    assert "also checked as" in cellprev(f"{line} --checked out/to_check.csv --checked other.csv")[1]
+    listed.assign(barcode="lost").to_csv("other.csv", index=False)
+    assert "match no cell" in cellprev(f"{line} --checked other.csv")[1]
+
+
+def test_run_on_checked_cells_alone(cellprev, query, tmp_path):
+    query.obs["checked"] = query.obs["truth"].where(np.random.default_rng(0).random(query.n_obs) < 0.3)
+    save(query, "query.h5ad")
+    assert cellprev("run query.h5ad --checked-key checked --out out") == (0, "")
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert f"The true types of {query.obs['checked'].count()} cells from 2" in page
+    assert "held-out cells" in page
+    assert "credible" not in page
 
 
 def test_fit_then_run_on_10x_and_3ca_and_gather(cellprev, cohort, query, reference, tmp_path):

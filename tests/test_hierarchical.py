@@ -1,63 +1,24 @@
 import anndata as ad
-import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KEYS, OWN, black_box, cell_intervals, estimated, fractions, noisy, shared, simulated, width
+from helpers import (
+    KEYS,
+    OWN,
+    black_box,
+    cell_intervals,
+    estimated,
+    fractions,
+    gaussian_cells,
+    noisy,
+    shared,
+    simulated,
+    width,
+)
 from numpy.testing import assert_allclose
-from numpyro.infer import MCMC, NUTS
 from scipy.special import softmax
 
 import cellprev as cpv
-from cellprev.core import HeldOut, learn_variation
-from cellprev.core import _hierarchical as model
-from cellprev.core._models import hierarchical_model
-
-
-def cells(prevalence, n_cells, rng, bias=0):
-    """Return logits that are calibrated at equal prevalences but for a donor's bias, and the labels."""
-    labels = rng.choice(len(prevalence), n_cells, p=prevalence)
-    return 2.5 * (rng.normal(size=(n_cells, len(prevalence))) + 2.5 * np.eye(len(prevalence))[labels]) + bias, labels
-
-
-def test_types_are_drawn_with_the_exact_moments():
-    rng = np.random.default_rng(0)
-    probabilities = np.repeat(rng.dirichlet([0.2, 1, 3], 4), 500, axis=0)
-    logits = np.array([1, 0, -0.5])
-    exact = softmax(np.log(probabilities) + logits, axis=1)
-    draws = model.draw_types(probabilities, np.tile(logits, (4000, 1)), rng)
-    assert (draws.sum(1) == 2000).all()
-    assert_allclose(draws.mean(0), exact.sum(0), atol=12)
-    assert_allclose(np.cov(draws.T), np.diag(exact.sum(0)) - exact.T @ exact, atol=40)
-
-
-@pytest.mark.parametrize(("prevalence", "n_cells"), [([0.3, 0.3, 0.2, 0.2], 500), ([0.8, 0.15, 0.05, 0.0], 100)])
-def test_normal_approximation_agrees_with_nuts(prevalence, n_cells):
-    rng = np.random.default_rng(0)
-    equal = np.full(4, 0.25)
-    probabilities = softmax(cells(prevalence, n_cells, rng)[0], axis=1)
-    variation = model.DonorVariation(equal, 0.05, 0.4, np.full((1, 4), 0.3), np.eye(4), shared=0.2)
-    ours = model.composition(probabilities, variation, rng.normal(size=(6000, 5)), rng).draws
-    shift = model.most_probable_shift(probabilities, equal, 0.05, 0.4)
-    scale = 0.3 * model.bias_factor(n_cells, shift.selected) * np.eye(4)
-    mcmc = MCMC(NUTS(hierarchical_model), num_warmup=500, num_samples=6000, progress_bar=False)
-    mcmc.run(jax.random.key(0), probabilities, equal, shift.power, scale)
-    chances = softmax(np.log(probabilities) + np.asarray(mcmc.get_samples()["logits"], float)[:, None], axis=2)
-    theirs = rng.multinomial(1, chances).sum(1)
-    assert_allclose(*(np.quantile(draws, [0.05, 0.5, 0.95], axis=0) for draws in (ours, theirs)), atol=2)
-
-
-def test_variation_between_donors_is_learned():
-    rng = np.random.default_rng(0)
-    equal = np.full(4, 0.25)
-    learned = []
-    for sd in 0.0, 1.0:
-        donors = [cells(rng.dirichlet(np.full(4, 3)), 1500, rng, rng.normal(0, sd, 4)) for _ in range(16)]
-        held_out = [HeldOut(i, labels, softmax(logits, axis=1), equal) for i, (logits, labels) in enumerate(donors)]
-        learned.append(learn_variation(held_out, np.full(4, 5000), rng))
-    assert learned[0].bias_scales.mean() < 0.2
-    assert 0.6 < learned[1].bias_scales.mean() < 1.3
-    assert learned[0].power > 0.75  # the simulated types do look the same at every composition
 
 
 def population_coverage(n_cells, n_references, n_queries):
@@ -66,7 +27,9 @@ def population_coverage(n_cells, n_references, n_queries):
     for seed in range(n_references):
         rng = np.random.default_rng(seed)
         truth = rng.dirichlet([8, 6, 4, 2, 1], 8 + n_queries)
-        donors = [cells(row, 1000 if i < 8 else n_cells, rng, rng.normal(0, 0.5, 5)) for i, row in enumerate(truth)]
+        donors = [
+            gaussian_cells(row, 1000 if i < 8 else n_cells, rng, rng.normal(0, 0.5, 5)) for i, row in enumerate(truth)
+        ]
         sample = np.repeat(np.arange(len(truth)), [len(labels) for _, labels in donors])
         labels = np.where(sample < 8, np.concatenate([labels for _, labels in donors]), -1)
         obs = pd.DataFrame({"sample": sample, "cell_type": pd.Categorical.from_codes(labels, names)}).rename(index=str)
@@ -100,16 +63,17 @@ def test_one_donor_gives_wider_intervals_than_six():
     assert width(estimated(adata, **OWN, query_samples=[f"s{i}" for i in range(1, 6)]).loc["s6"]) > 2 * six
 
 
-def test_missing_type_is_flagged_measured_and_widens_intervals():
+def test_missing_type_is_flagged_and_measured():
     cohort = simulated(separation=2.5)
     reference = cpv.tl.fit_reference(cohort, **KEYS)
     query = cohort[cohort.obs["cell_type"].isna()].copy()
     lacking = cpv.tl.fit_reference(cohort[cohort.obs["truth"] != "Tumour"].copy(), **KEYS)
     cpv.tl.prevalence(query, sample_key="sample", reference=reference)
-    usual = width(cell_intervals(query))
     assert not cpv.get.diagnostics(query)["flagged"].any()
     cpv.tl.prevalence(query, sample_key="sample", reference=lacking)
-    assert width(cell_intervals(query)) > 5 * usual
+    found = cell_intervals(query)
+    truth = fractions(query).rename(columns={"Tumour": "Not in reference"}).stack().sort_index()
+    assert truth.between(found["lower"] - 1e-6, found["upper"] + 1e-6).all()
     diagnostics = cpv.get.diagnostics(query)
     assert diagnostics["flagged"].all()
     assert_allclose(diagnostics["unknown_fraction"], fractions(query)["Tumour"], atol=0.04)
@@ -144,6 +108,23 @@ def test_validation_scores_are_those_of_a_separate_fit():
     )
     assert (scores.xs("hierarchical", level="method")["error_ratio"] < 0.7).all()
     assert len(cpv.get.validation(adata, by="cell_type")) == 2 * 2 * 3
+
+
+def test_validation_of_groups_scores_the_sums_of_the_draws():
+    rates = [[0.96, 0.02, 0.02], [0.02, 0.5, 0.48], [0.02, 0.48, 0.5]]
+    adata = black_box(rates, np.random.default_rng(0).dirichlet([3, 3, 3], 8), 8)
+    adata.obs["lineage"] = np.where(adata.obs["truth"] == "A", "A", "B or C")
+    cpv.tl.validate(adata, **OWN, method=["hierarchical", "rir"])
+    apart = cpv.get.validation(adata, by="sample").query("method == 'hierarchical'").set_index(["cell_type", "sample"])
+    summed = cpv.get.validation(adata, by="sample", groups={"B or C": ["B", "C"]})
+    pd.testing.assert_frame_equal(summed, cpv.get.validation(adata, by="sample", groups="lineage"))
+    assert set(summed["method"]) == {"hierarchical", "cc"}  # rir merged types
+    summed = summed.query("method == 'hierarchical'").set_index(["cell_type", "sample"])
+    # The sum is all that A leaves, so its bounds mirror A's.
+    mirrored = 1 - apart.loc["A", ["truth", "estimate", "upper", "lower"]]
+    assert_allclose(summed.loc["B or C", ["truth", "estimate", "lower", "upper"]], mirrored, atol=1e-5)
+    assert summed.loc["B or C", "width"].mean() < 0.2 * apart.loc["B", "width"].mean()
+    assert cpv.get.validation(adata, groups="lineage")["error"].max() < 0.03
 
 
 def test_validation_counts_a_type_that_only_one_donor_has():

@@ -328,18 +328,8 @@ def with_one_labelled_tumour_cell(cohort, kept):
 @pytest.mark.parametrize("kept", range(4))
 def test_type_with_one_labelled_cell(cohort, kept):
     found = with_one_labelled_tumour_cell(cohort, kept)
-    # The classifier finds hardly any of these cells, so only the interval can reach toward them.
+    # The classifier finds hardly any of these cells, so only the interval can reach toward them, flagged or not.
     assert found.loc["s5", "flagged"]
-    assert (found["upper"] > 0.75 * found["truth"])[found["flagged"]].all()
-
-
-@pytest.mark.xfail(
-    reason="A sample that just escapes its flag gets an interval that reaches half of the type's share.",
-    raises=AssertionError,
-    strict=True,
-)
-def test_type_with_one_labelled_cell_is_allowed_for_without_a_flag(cohort):
-    found = pd.concat([with_one_labelled_tumour_cell(cohort, kept) for kept in range(4)])
     assert (found["upper"] > 0.75 * found["truth"]).all()
 
 

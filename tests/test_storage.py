@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import AWKWARD, KEYS, OWN, black_box, estimated, noisy
+from helpers import AWKWARD, KEYS, OWN, black_box, cell_intervals, estimated, noisy, width
 from numpy.testing import assert_allclose
 
 import cellprev as cpv
@@ -16,6 +16,7 @@ from cellprev._reference import schema
 
 FORMAT_1 = Path(__file__).parent / "data" / "format1"
 FORMAT_2 = Path(__file__).parent / "data" / "format2"
+FORMAT_3 = Path(__file__).parent / "data" / "format3"
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
@@ -82,7 +83,7 @@ def test_format_1_keeps_opening(written_on):
 
 
 @pytest.mark.parametrize("written_on", ["oldest", "newest"])
-def test_format_1_works_as_it_did_and_can_be_saved_again(written_on, tmp_path):
+def test_format_1_still_estimates_and_can_be_saved_again(written_on, tmp_path):
     adata = ad.read_h5ad(FORMAT_1 / f"{written_on}.h5ad")
     assert not cpv.get.adaptation(adata)["adapted"].any()
     assert cpv.get.not_in_reference(adata).empty
@@ -90,9 +91,13 @@ def test_format_1_works_as_it_did_and_can_be_saved_again(written_on, tmp_path):
     old.save(tmp_path / "again.ref.h5")
     query = adata[adata.obs["cell_type"].isna()].copy()
     expected = cpv.get.composition(query, method="hierarchical")
-    for reference in old, cpv.read_reference(tmp_path / "again.ref.h5"):
-        cpv.tl.prevalence(query, sample_key="sample", reference=reference)
-        assert_allclose(cpv.get.composition(query), expected, atol=1e-3)
+    expected_width = width(cell_intervals(query, method="hierarchical"))
+    tables = [estimated(query, reference=one) for one in (old, cpv.read_reference(tmp_path / "again.ref.h5"))]
+    assert tables[0].equals(tables[1])
+    assert_allclose(cpv.get.composition(query), expected, atol=0.03)
+    assert width(cell_intervals(query)) == pytest.approx(expected_width, rel=0.3)
+    with pytest.raises(ValueError, match="validate` again"):
+        cpv.get.validation(adata, groups={})
 
 
 @pytest.mark.parametrize("written_on", ["oldest", "newest"])
@@ -107,6 +112,22 @@ def test_format_2_keeps_opening(written_on):
     stored = cpv.get.composition(adata)
     cpv.tl.prevalence(adata, sample_key="sample", reference=cpv.read_reference(FORMAT_2 / f"{written_on}.ref.h5"))
     assert_allclose(cpv.get.composition(adata), stored, atol=0.03)
+
+
+@pytest.mark.parametrize("written_on", ["oldest", "newest"])
+def test_format_3_keeps_opening(written_on):
+    """The same holds for these. Two of their biopsies have checked cells."""
+    adata = ad.read_h5ad(FORMAT_3 / f"{written_on}.h5ad")
+    expected = pd.read_csv(FORMAT_3 / f"{written_on}.csv")
+    pd.testing.assert_frame_equal(cpv.get.prevalence(adata), expected, check_dtype=False, atol=1e-5)
+    assert cpv.get.flags(adata)["n_checked"].tolist() == [0, 0, 0, 20, 20]
+    summed = cpv.get.validation(adata, by="cell_type", groups={"Lymphoid": ["B", "T/NK"]})
+    assert summed["cell_type"].tolist() == ["Lymphoid", "Mono"] * 2
+    query = adata[adata.obs["cell_type"].isna()].copy()
+    stored = cpv.get.composition(query)
+    reference = cpv.read_reference(FORMAT_3 / f"{written_on}.ref.h5")
+    cpv.tl.prevalence(query, sample_key="sample", reference=reference, checked_key="checked")
+    assert_allclose(cpv.get.composition(query), stored, atol=0.03)
 
 
 def test_saved_reference_holds_no_cells_expression(cohort):

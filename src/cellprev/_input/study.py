@@ -36,6 +36,7 @@ class Study:
     samples: obs.Coded
     donors: obs.Coded
     labels: obs.Coded
+    checked: obs.Coded
     batches: obs.Coded
     orthologues: pd.DataFrame | None
 
@@ -49,6 +50,7 @@ class Study:
         label_key: str | None,
         unlabelled: obs.Names,
         layer: str | None,
+        checked_key: str | None = None,
         batch_key: str | None = None,
         orthologues: Orthologues | None = None,
     ) -> "Study":
@@ -66,8 +68,9 @@ class Study:
             batches = _groups_of_samples(adata, samples, batch_key, "batch_key")
         blank = obs.Coded(np.full(adata.n_obs, -1), np.array([], str))
         labels = blank if label_key is None else obs.labels(adata, label_key, unlabelled)
+        checked = blank if checked_key is None else obs.labels(adata, checked_key, unlabelled, "checked_key")
         table = None if orthologues is None else read_orthologues(orthologues)
-        return cls(adata, keys, layer, samples, donors, labels, batches, table)
+        return cls(adata, keys, layer, samples, donors, labels, checked, batches, table)
 
     @cached_property
     def cells(self) -> Expression | np.ndarray:

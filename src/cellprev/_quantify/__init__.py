@@ -1,5 +1,6 @@
 """From a query and a reference to each method's estimates."""
 
+from .checks import fit_to_checks, refuse_conflicts
 from .cohort import quantify
 from .confounding import batch_confounding
 from .cross_validation import REGIMES, cross_validate
@@ -17,7 +18,9 @@ __all__ = [
     "batch_confounding",
     "cross_validate",
     "draws_to_keep",
+    "fit_to_checks",
     "method_names",
     "quantify",
+    "refuse_conflicts",
     "warn_of_unread_options",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from .._input import Study, obs
 from .._reference import Reference
 from .._result import NOT_IN_REFERENCE, SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, SampleAdaptation
-from ..core import membership, population_draws, project_to_simplex, rates, recalibrate, reweighted
+from ..core import membership, population_draws, project_to_simplex, rates, recalibrate
 from .fit import Fit, Settings, for_both_scopes
 from .methods import METHODS
 from .query import Query
@@ -65,9 +65,8 @@ def _write_cell_probabilities(query: Query, fit: Fit, out: np.ndarray) -> None:
     groups = fit.merge.groups
     share_of_group = reference.sizes / np.bincount(groups, reference.sizes)[groups]
     for number, biopsy in enumerate(query.biopsies):
-        if fit.shifts is not None:
-            known = reweighted(query.calibrated(biopsy.places, biopsy.model), fit.shifts[number])
-            out[biopsy.rows] = query.with_novel_type(known, biopsy.places)
+        if fit.cell_probabilities is not None:
+            out[biopsy.rows] = fit.cell_probabilities(number)
             continue
         prevalence = project_to_simplex(fit.estimates["population"][number])[groups] * share_of_group
         probabilities = query.uncalibrated(biopsy) + 1e-12
@@ -83,17 +82,26 @@ def quantify(
     cells: np.ndarray,
     hidden: np.ndarray,
     separate: bool,
+    learned_checks: np.ndarray | None = None,
 ) -> Quantified:
     """Estimate the samples of the marked `cells`, ignoring the labels of `hidden` ones.
 
-    `separate` says that the reference came from another AnnData.
+    `separate` and `learned_checks` say where the reference came from, as in `read_query`.
     """
     labelled = cells & ~hidden & (study.labels.codes >= 0)
     unlabelled = cells & ~labelled
     labels = study.labels.take(labelled)
     query = None
     if unlabelled.any():
-        query = read_query(study, reference, settings, labelled=labelled, unlabelled=unlabelled, separate=separate)
+        query = read_query(
+            study,
+            reference,
+            settings,
+            labelled=labelled,
+            unlabelled=unlabelled,
+            separate=separate,
+            learned_checks=learned_checks,
+        )
         types = query.reference.types
     else:
         has_own_words = (obs.positions(labels.names, reference.types) < 0).any()
@@ -121,15 +129,18 @@ def quantify(
     n_cells = counts.sum(1) + n_unlabelled
     reasons = np.full(len(n_cells), "", object)
     n_unknown = np.zeros(len(n_cells))
+    n_checked = np.zeros(len(n_cells), int)
     for sample, biopsy in zip(np.flatnonzero(n_unlabelled), () if query is None else query.biopsies, strict=True):
         reasons[sample] = "; ".join(biopsy.flags.reasons)
         n_unknown[sample] = biopsy.flags.unknown_fraction * n_unlabelled[sample]
+        n_checked[sample] = (biopsy.checked >= 0).sum()
     batches = [] if query is None else [model.batch for model in query.models]
     result = PrevalenceResult(
         types=types,
         samples=study.samples.names[has_cells],
         n_cells=n_cells,
         n_labelled=counts.sum(1),
+        n_checked=n_checked,
         reasons=reasons.astype(str),
         unknown_fraction=n_unknown / n_cells,
         confusion=_measured_confusion(reference if query is None else query.reference, types),

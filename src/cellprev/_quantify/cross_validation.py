@@ -14,7 +14,7 @@ from .._reference import check_labels, donor_folds, fit_reference, fully_labelle
 from .._result import NOT_IN_REFERENCE, PrevalenceResult, ValidationResult
 from ..core import membership, rates
 from .cohort import quantify
-from .fit import Settings
+from .fit import Settings, draws_to_keep
 
 REGIMES = ("natural", "shifted")
 SHIFT_SD = 2.0  # of the log of the weight that each type gets in a shifted sample
@@ -44,8 +44,10 @@ def _shifted(study: Study, cells: np.ndarray, rng: np.random.Generator) -> np.nd
     return kept
 
 
-def _beside_truth(study: Study, result: PrevalenceResult, cells: np.ndarray, level: float) -> Iterator[pd.DataFrame]:
-    """Yield each method's estimates beside the truth.
+def _beside_truth(
+    study: Study, result: PrevalenceResult, cells: np.ndarray, level: float
+) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+    """Yield each method's estimates beside the truth, and the draws of each row.
 
     A type that the reference lacked is estimated as zero, unless the result has a type for such cells.
     """
@@ -64,12 +66,13 @@ def _beside_truth(study: Study, result: PrevalenceResult, cells: np.ndarray, lev
             values=np.pad(draws.values, [(0, 0), (0, 0), (0, len(lacking))]),
         )
         merged_truth = estimated_truth @ membership(method.merge.groups)
-        yield draws.table(level, "equal-tailed").assign(
+        table = draws.table(level, "equal-tailed").assign(
             truth=np.c_[merged_truth, truth[:, lacking]].ravel(),
             n_cells=np.repeat(counts.sum(1), len(draws.types)),
             flagged=np.repeat(result.reasons != "", len(draws.types)),
             merged=len(method.merge.names) < len(result.types),
         )
+        yield table, draws.values.mT.reshape(len(table), -1)
 
 
 def cross_validate(
@@ -99,6 +102,8 @@ def cross_validate(
     scored = complete if complete.any() else labelled
 
     tables = []
+    draws = []
+    n_kept = draws_to_keep(None, len(regimes) * len(study.samples.names), len(study.labels.names))
     for fold in progress(np.unique(folds[scored]), "Leaving donors out"):
         rng = np.random.default_rng([settings.seed, fold])
         held_out = scored & (folds == fold)
@@ -115,9 +120,12 @@ def cross_validate(
                 counted = run(["cc"], settings._replace(adapt=False)).result
                 counted = counted.with_novel_type() if NOT_IN_REFERENCE in result.types else counted
                 result = replace(result, methods=result.methods | counted.methods)
-            tables += [table.assign(regime=regime) for table in _beside_truth(study, result, cells, level)]
+            for table, values in _beside_truth(study, result, cells, level):
+                tables.append(table.assign(regime=regime))
+                n_missing = max(n_kept - values.shape[1], 0)
+                draws.append(np.pad(values[:, :n_kept], [(0, 0), (0, n_missing)], constant_values=np.nan))
     return CrossValidation(
-        result=ValidationResult(study.labels.names, pd.concat(tables, ignore_index=True)),
+        result=ValidationResult(study.labels.names, pd.concat(tables, ignore_index=True), np.concatenate(draws)),
         n_folds=int(folds.max()) + 1,
         n_donors=len(np.unique(study.donors.codes[scored])),
     )

@@ -1,6 +1,7 @@
 """What every method is given beside the query, and what it returns."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class Fit(NamedTuple):
     estimates: dict[str, np.ndarray]  # by scope, (n_biopsies, n_groups)
     draws: dict[str, np.ndarray]  # by scope, (n_biopsies, n_draws, n_groups)
     diagnostics: dict[str, np.ndarray]  # by name, (n_biopsies,)
-    shifts: np.ndarray | None = None  # of each biopsy's calibrated logits, if the method has its own
+    cell_probabilities: Callable[[int], np.ndarray] | None = None  # of a biopsy by number, if the method has its own
 
 
 def for_both_scopes(values: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,5 +1,7 @@
-"""The default method, run on each biopsy. Its model is `core.composition`."""
+"""The default method, run on each batch. Its model is that of `core.hierarchical`."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,73 +10,53 @@ from .._parallel import thread_map
 from .._result import Merge
 from ..core import (
     Boundaries,
+    Cells,
+    Composition,
+    SharedEvidence,
     composition,
+    corrected,
     draw_boundaries,
+    n_shared_errors,
     outlier_composition,
     population_draws,
     rates,
+    shared_evidence,
     with_disputed_cells,
     with_moved_boundaries,
     with_novel_cells,
 )
 from .fit import Fit, Settings, for_both_scopes
-from .query import BatchModel, Biopsy, Query
-
-STUDY_SD = 2.0  # of the bias in each logit that the samples of another study share
+from .query import Biopsy, Query
 
 
-class _BatchNoise(NamedTuple):
-    """Draws that the samples of one batch share."""
+class _Batch(NamedTuple):
+    """What the biopsies of one batch share."""
 
+    noise: np.ndarray  # standard normal draws of their shared errors
     novelty_thresholds: np.ndarray
-    study_bias: np.ndarray
-    boundaries: Boundaries | None = None
-
-
-class _Counts(NamedTuple):
-    """One biopsy's unlabelled cells, by type."""
-
-    expected: np.ndarray
-    draws: np.ndarray
-    probabilities: np.ndarray  # of the known types
-    shift: np.ndarray
+    boundaries: Boundaries | None
+    evidence: dict[str, SharedEvidence]  # from the checked cells of each biopsy that has some
 
 
 class _BiopsyFit(NamedTuple):
     estimate: np.ndarray
     cell_draws: np.ndarray
     population_draws: np.ndarray
+    sharpness: float
     shift: np.ndarray
 
 
 def fit_hierarchical(query: Query, settings: Settings) -> Fit:
-    """Estimate each biopsy apart, but with the same draws of the reference's error, and of its batch's."""
+    """Estimate each biopsy, with the same draws of the reference's error, and of its batch's."""
     n_known = len(query.reference.types) - query.has_novel_type
-    shared_noise = settings.rng("reference").standard_normal((settings.n_draws, 1 + n_known))
-    batch_noise = {}
+    reference_noise = settings.rng("reference").standard_normal((settings.n_draws, 1 + n_known))
+    members: dict[int, list[Biopsy]] = {}
     for biopsy in query.biopsies:
-        if id(biopsy.model) not in batch_noise:
-            # Named for its first sample, so that batches which are run apart get draws of their own.
-            rng = settings.rng("batch", biopsy.name)
-            batch_noise[id(biopsy.model)] = _batch_noise(biopsy.model, settings.n_draws, rng)
+        members.setdefault(id(biopsy.model), []).append(biopsy)
+    batches = {key: _batch(query, biopsies, reference_noise, settings) for key, biopsies in members.items()}
 
     def fit_biopsy(biopsy: Biopsy) -> _BiopsyFit:
-        rng = settings.rng("hierarchical", biopsy.name)
-        noise = batch_noise[id(biopsy.model)]
-        counts = _known_types(query, biopsy, shared_noise, noise.study_bias, rng)
-        if noise.boundaries is not None:
-            counts = counts._replace(draws=with_moved_boundaries(counts.draws, noise.boundaries, rng))
-        if query.has_novel_type or query.novelty[biopsy.places].any():
-            counts = _with_novel_cells(query, biopsy, counts, noise.novelty_thresholds, rng)
-        draws = counts.draws
-        if biopsy.model.batch.is_adapted or biopsy.model.batch.populations:
-            draws = with_disputed_cells(draws, rng)
-        return _BiopsyFit(
-            estimate=rates(counts.expected),
-            cell_draws=draws / len(biopsy.places),
-            population_draws=population_draws(draws, rng),
-            shift=counts.shift,
-        )
+        return _fit_biopsy(query, biopsy, batches[id(biopsy.model)], settings.rng("hierarchical", biopsy.name))
 
     fits = list(thread_map(fit_biopsy, query.biopsies, "Estimating"))
     return Fit(
@@ -85,53 +67,107 @@ def fit_hierarchical(query: Query, settings: Settings) -> Fit:
             "cells": np.stack([fit.cell_draws for fit in fits]),
         },
         diagnostics={"ess": np.full(len(fits), float(settings.n_draws))},  # the draws are independent
-        shifts=np.stack([fit.shift for fit in fits]),
+        cell_probabilities=partial(_cell_probabilities, query, fits),
     )
 
 
-def _batch_noise(model: BatchModel, n_draws: int, rng: np.random.Generator) -> _BatchNoise:
-    thresholds = rng.random(n_draws)
-    shape = n_draws, len(model.prior)
-    if model.study_confusion is None:
-        return _BatchNoise(thresholds, np.zeros(shape))
-    return _BatchNoise(thresholds, rng.normal(0, STUDY_SD, shape), draw_boundaries(model.study_confusion, n_draws, rng))
+def _batch(query: Query, biopsies: Sequence[Biopsy], reference_noise: np.ndarray, settings: Settings) -> _Batch:
+    model = biopsies[0].model
+    n_known = len(model.prior)
+    # Named for its first sample, so that batches which are run apart get draws of their own.
+    rng = settings.rng("batch", biopsies[0].name)
+    n_errors = n_shared_errors(n_known) + _checks_decide_novelty(query, biopsies[0])
+    batch_noise = rng.standard_normal((settings.n_draws, n_errors - reference_noise.shape[1]))
+    thresholds = rng.random(settings.n_draws)
+
+    checked = [biopsy for biopsy in biopsies if (biopsy.checked >= 0).any()]
+    boundaries = None
+    if model.study_confusion is not None:
+        n_checked = sum((_checked_counts(query, biopsy)[:n_known] for biopsy in checked), np.zeros(n_known))
+        boundaries = draw_boundaries(model.study_confusion, n_checked, settings.n_draws, rng)
+
+    def evidence(biopsy: Biopsy) -> tuple[str, SharedEvidence]:
+        return biopsy.name, shared_evidence(_all_cells(query, biopsy), model.variation, model.study_sd)
+
+    told = dict(thread_map(evidence, checked, "Reading checked cells"))
+    return _Batch(np.c_[reference_noise, batch_noise], thresholds, boundaries, told)
 
 
-def _known_types(
-    query: Query, biopsy: Biopsy, shared_noise: np.ndarray, study_bias: np.ndarray, rng: np.random.Generator
-) -> _Counts:
-    """Estimate the cells that are more likely of a known type than not."""
-    probabilities = query.calibrated(biopsy.places, biopsy.model)
-    n_known = probabilities.shape[1]
-    is_known = query.novelty[biopsy.places] <= 0.5
-    if not is_known.any():
-        return _Counts(np.zeros(n_known), np.zeros(study_bias.shape), probabilities, np.zeros(n_known))
-    # The labelled cells take part as certainties, since they tell what the sample's composition is like.
-    label_counts = biopsy.label_counts[:n_known]
-    labelled = np.repeat(np.eye(n_known, dtype=np.float32), label_counts, axis=0)
-    posterior = composition(
-        np.concatenate([probabilities[is_known], labelled]),
-        biopsy.model.variation,
-        shared_noise,
-        rng,
+def _checks_decide_novelty(query: Query, biopsy: Biopsy) -> bool:
+    """In a batch with checked cells, the novel cells are a type like any other, which the checks correct."""
+    return query.has_novel_type and biopsy.model.has_checks
+
+
+def _checked_counts(query: Query, biopsy: Biopsy) -> np.ndarray:
+    return np.bincount(biopsy.checked[biopsy.checked >= 0], minlength=len(query.reference.types))
+
+
+def _all_cells(query: Query, biopsy: Biopsy) -> Cells:
+    return Cells(
+        probabilities=query.calibrated(biopsy.places, biopsy.model),
+        checked=biopsy.checked,
+        is_outlier=biopsy.flags.is_outlier,
+        novelty=query.novelty[biopsy.places] if _checks_decide_novelty(query, biopsy) else None,
         inflation=biopsy.flags.inflation,
         extra_bias=biopsy.flags.extra_bias,
-        study_bias=study_bias,
-        is_outlier=np.pad(biopsy.flags.is_outlier[is_known], (0, len(labelled))),
     )
-    probabilities[is_known] = posterior.probabilities[: is_known.sum()]
-    expected = (posterior.expected - label_counts).clip(0)
-    return _Counts(expected, posterior.draws - label_counts, probabilities, posterior.shift)
+
+
+def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Generator) -> _BiopsyFit:
+    model = biopsy.model
+    n_known = len(model.prior)
+    cells = _all_cells(query, biopsy)
+    novelty = query.novelty[biopsy.places]
+    is_modelled = model.has_checks | (novelty <= 0.5)
+    if is_modelled.any():
+        others = [evidence for name, evidence in batch.evidence.items() if name != biopsy.name]
+        found = composition(cells.take(is_modelled), model.variation, model.study_sd, batch.noise, others, rng)
+    else:
+        found = Composition(np.zeros(n_known), np.zeros((len(batch.noise), n_known)), 1.0, np.zeros(n_known))
+
+    if batch.boundaries is not None:
+        found.draws[:, :n_known] = with_moved_boundaries(found.draws[:, :n_known], batch.boundaries, rng)
+    if not model.has_checks and (query.has_novel_type or novelty.any()):
+        found = _with_novel_cells(query, cells.probabilities, novelty, found, batch.novelty_thresholds, rng)
+    draws = found.draws
+    if model.batch.is_adapted or model.batch.populations:
+        draws = with_disputed_cells(draws, rng)
+
+    checked = _checked_counts(query, biopsy)
+    return _BiopsyFit(
+        estimate=rates(found.expected + checked),
+        cell_draws=(draws + checked) / len(biopsy.places),
+        population_draws=population_draws(draws + checked, rng),
+        sharpness=found.sharpness,
+        shift=found.shift,
+    )
 
 
 def _with_novel_cells(
-    query: Query, biopsy: Biopsy, known: _Counts, thresholds: np.ndarray, rng: np.random.Generator
-) -> _Counts:
-    novelty = query.novelty[biopsy.places]
-    draws = with_novel_cells(known.draws, known.probabilities, novelty, thresholds)
+    query: Query,
+    probabilities: np.ndarray,
+    novelty: np.ndarray,
+    known: Composition,
+    thresholds: np.ndarray,
+    rng: np.random.Generator,
+) -> Composition:
+    """Extend the composition of the cells that are more likely of a known type than not."""
+    probabilities = corrected(probabilities, known.sharpness, known.shift)
+    is_novel = novelty > 0.5
+    draws = with_novel_cells(known.draws, probabilities, novelty, thresholds)
     if query.has_novel_type:
-        return known._replace(expected=np.append(known.expected, (novelty > 0.5).sum()), draws=draws)
+        return known._replace(expected=np.append(known.expected, is_novel.sum()), draws=draws)
     # The result has no type for them, so where they are drawn as novel, they could be of any.
     inliers, n_novel = draws[:, :-1], draws[:, -1:]
     spread = n_novel * outlier_composition(inliers, query.reference.sizes, rng)
-    return known._replace(expected=known.expected + known.probabilities[novelty > 0.5].sum(0), draws=inliers + spread)
+    return known._replace(expected=known.expected + probabilities[is_novel].sum(0), draws=inliers + spread)
+
+
+def _cell_probabilities(query: Query, fits: list[_BiopsyFit], number: int) -> np.ndarray:
+    biopsy = query.biopsies[number]
+    probabilities = corrected(_all_cells(query, biopsy).all_probabilities, fits[number].sharpness, fits[number].shift)
+    if not _checks_decide_novelty(query, biopsy):
+        probabilities = query.with_novel_type(probabilities, biopsy.places)
+    checked = np.flatnonzero(biopsy.checked >= 0)
+    probabilities[checked] = biopsy.checked[checked, None] == np.arange(probabilities.shape[1])
+    return probabilities

@@ -21,11 +21,11 @@ class Method(NamedTuple):
     """A way to estimate compositions."""
 
     fit: Callable[[Query, Settings], Fit]
-    reads: tuple[str, ...] = ()  # among the `Options` and "evidence_key"
+    reads: tuple[str, ...] = ()  # among the `Options`, "evidence_key" and "checked_key"
 
 
 METHODS = {
-    "hierarchical": Method(fit_hierarchical, reads=("evidence_key",)),
+    "hierarchical": Method(fit_hierarchical, reads=("evidence_key", "checked_key")),
     "bayes": Method(fit_bayes, reads=("alpha", "beta", "prior", "sigma")),
     **{
         name: Method(partial(fit_point_estimator, name), reads=MERGING if estimator.inverts else ())
@@ -48,11 +48,9 @@ def method_names(method: str | Sequence[str]) -> list[str]:
     return names
 
 
-def warn_of_unread_options(methods: Sequence[str], options: Options, evidence_key: str | None) -> None:
+def warn_of_unread_options(methods: Sequence[str], options: Options, **keys: str | None) -> None:
     """Warn of each option that is set, but that none of the chosen methods reads."""
-    given = options.changed()
-    if evidence_key is not None:
-        given.append("evidence_key")
+    given = options.changed() + [name for name, key in keys.items() if key is not None]
     for setting in given:
         readers = [name for name, method in METHODS.items() if setting in method.reads]
         if set(readers).isdisjoint(methods):

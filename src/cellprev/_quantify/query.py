@@ -22,6 +22,8 @@ class BatchModel(NamedTuple):
     variation: DonorVariation
     is_calibrated: bool = False  # they are so already, and the reference's calibration is not for them
     study_confusion: np.ndarray | None = None  # the reference's, where the batch is of another study and has no labels
+    study_sd: float = 0.0  # of a bias in each logit that its samples share
+    has_checks: bool = False
 
 
 class Biopsy(NamedTuple):
@@ -30,6 +32,7 @@ class Biopsy(NamedTuple):
     name: str
     rows: np.ndarray  # of the unlabelled cells in the AnnData
     places: np.ndarray  # of the same cells in `Query.outputs`
+    checked: np.ndarray  # the checked type of each of the same cells, or -1
     label_counts: np.ndarray
     flags: Flags
     model: BatchModel
@@ -63,8 +66,9 @@ class Query:
 
     @cached_property
     def label_table(self) -> np.ndarray:
-        """The probability of each type given each output."""
-        return label_table(self.confusion, self.same_name)
+        """The probability of each known type given each output."""
+        n_known = len(self.confusion) - self.has_novel_type
+        return label_table(self.confusion[:n_known], self.same_name[:n_known])
 
     def counts(self) -> np.ndarray:
         """Return how often each output occurs, `(n_biopsies, n_outputs)`."""
@@ -86,7 +90,7 @@ class Query:
         """Return the classifier's own probabilities of all types, or calibrated ones if it has none."""
         if self.outputs_are_types and self.outputs.probabilities is not None:
             return self.with_novel_type(self.outputs.probabilities[biopsy.places], biopsy.places)
-        return self.calibrated(biopsy.places, biopsy.model, use_evidence=False)
+        return self.with_novel_type(self.calibrated(biopsy.places, biopsy.model, use_evidence=False), biopsy.places)
 
     def prior(self, biopsy: Biopsy) -> np.ndarray:
         """Return the composition that `uncalibrated` assumes."""

@@ -61,8 +61,7 @@ def teach(study: Study, query: Query, scanned: Scanned, teaches: np.ndarray, set
     samples = [measured[index] for index in study.samples.take(rows[measured]).groups()]
     held_out = [HeldOut(study.donors.codes[rows[p[0]]], labels[p], probabilities[p], prior) for p in samples]
     sizes = np.bincount(labels[teaches], minlength=len(types)) + atlas.sizes @ translation
-    variation = learn_variation(held_out, sizes, rng, hard=query.outputs.probabilities is None)
-    variation = replace(variation, sizes=prior * len(rows))
+    variation = learn_variation(held_out, sizes=sizes, prevalence=prior, hard=query.outputs.probabilities is None)
     outputs = Outputs(types, probabilities.argmax(1), probabilities)
     reference = replace(
         atlas,

@@ -47,7 +47,7 @@ def fit_reference(
     donors = study.donors.codes[rows]
     n_types = len(labels.names)
     n_donors = len(np.unique(donors))
-    sample_rng, training_rng, calibration_rng, variation_rng = rng.spawn(4)
+    sample_rng, training_rng, calibration_rng = rng.spawn(3)
     samples = _variation_samples(study, rows, sample_rng)
     evidence_levels = None if study.evidence is None else outputs.evidence_levels(study.evidence.iloc[rows])
 
@@ -97,7 +97,7 @@ def fit_reference(
         keys=study.keys,
         calibration=calibration,
         evidence=evidence,
-        variation=learn_variation(held_out, training_sizes, variation_rng, hard=calibration is None),
+        variation=learn_variation(held_out, sizes=training_sizes, hard=calibration is None),
         misfit_baseline=misfit_baseline,
         profiles=cross_fit.profiles,
         prior=prior,

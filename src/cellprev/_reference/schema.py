@@ -4,10 +4,9 @@ A file is a tree of records. Each record has its tag under `"class"`, and fields
 value. The tags and the fields' names below are the format. The classes and attributes beside them are not, and can be
 renamed freely.
 
-To change the format, edit `RECORDS`, raise `FORMAT_VERSION`, and add a function to `MIGRATIONS`.
+To change the format, edit `RECORDS`, raise `FORMAT_VERSION`, and add a function to `migrations.py`.
 """
 
-from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
@@ -17,18 +16,12 @@ from .._input import Genes, Keys
 from .._spelling import option
 from ..core import Calibration, DonorVariation
 from .evidence import Evidence
+from .migrations import MIGRATIONS, Tree
 from .misfit import MisfitBaseline
 from .reference import Reference
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TAG = "class"
-
-Tree = dict[str, Any]
-
-# Under each old version, the function that turns its tree into one of the next version.
-MIGRATIONS: dict[int, Callable[[Tree], Tree]] = {
-    1: lambda tree: tree | {"profiles": None},  # it works as it did, and is not adapted
-}
 
 
 class Record(NamedTuple):
@@ -76,12 +69,15 @@ RECORDS = {
     "DonorVariation": Record(
         DonorVariation,
         {
+            "prevalence": "prevalence",
             "sizes": "sizes",
-            "typical_distance": "typical_distance",
+            "spread": "spread",
             "power": "power",
-            "bias_scales": "bias_scales",
-            "bias_root": "bias_root",
-            "shared": "shared",
+            "power_sd": "power_sd",
+            "scales": "scales",
+            "scale_weights": "scale_weights",
+            "shape": "shape",
+            "n_donors": "n_donors",
         },
     ),
     "Norms": Record(MisfitBaseline, {"displacement": "displacement", "limits": "limits"}),

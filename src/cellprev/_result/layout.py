@@ -18,7 +18,7 @@ from .prevalence import ConfusionResult, Merge, MethodResult, PrevalenceResult
 from .provenance import Provenance
 from .validation import NUMBER_COLUMNS, TEXT_COLUMNS, ValidationResult
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Entry = dict[str, Any]
 R = TypeVar("R")
@@ -99,6 +99,7 @@ def _encode_prevalence(result: PrevalenceResult) -> Entry:
         "samples": result.samples,
         "n_cells": result.n_cells,
         "n_labelled": result.n_labelled,
+        "n_checked": result.n_checked,
         "reasons": result.reasons,
         "unknown_fraction": result.unknown_fraction,
         "reference": {"n_donors": result.reference_n_donors, "n_cells": result.reference_n_cells},
@@ -116,6 +117,7 @@ def _decode_prevalence(entry: Entry) -> PrevalenceResult:
         samples=_text(entry["samples"]),
         n_cells=entry["n_cells"],
         n_labelled=entry["n_labelled"],
+        n_checked=entry.get("n_checked", np.zeros_like(entry["n_cells"])),  # before format 3, there were none
         reasons=_text(entry["reasons"]),
         unknown_fraction=entry["unknown_fraction"],
         confusion=_decode_confusion(entry),
@@ -152,13 +154,13 @@ def _decode_comparison(entry: Entry) -> ComparisonResult:
 def _encode_validation(result: ValidationResult) -> Entry:
     text = {name: _text(result.table[name]) for name in TEXT_COLUMNS}
     numbers = {name: result.table[name].to_numpy() for name in NUMBER_COLUMNS}
-    return {"types": result.types, "table": text | numbers}
+    return {"types": result.types, "table": text | numbers, "draws": result.draws}
 
 
 def _decode_validation(entry: Entry) -> ValidationResult:
     text = {name: _text(entry["table"][name]) for name in TEXT_COLUMNS}
     numbers = {name: entry["table"][name] for name in NUMBER_COLUMNS}
-    return ValidationResult(_text(entry["types"]), pd.DataFrame(text | numbers))
+    return ValidationResult(_text(entry["types"]), pd.DataFrame(text | numbers), entry.get("draws"))
 
 
 class _Kind(NamedTuple):

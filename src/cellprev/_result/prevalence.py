@@ -78,6 +78,7 @@ class PrevalenceResult:
     samples: np.ndarray
     n_cells: np.ndarray
     n_labelled: np.ndarray
+    n_checked: np.ndarray  # among the others
     reasons: np.ndarray  # why each sample is flagged, or ""
     unknown_fraction: np.ndarray
     confusion: ConfusionResult  # of the reference's held-out cells
@@ -132,6 +133,7 @@ class PrevalenceResult:
             samples=self.samples[rows],
             n_cells=self.n_cells[rows],
             n_labelled=self.n_labelled[rows],
+            n_checked=self.n_checked[rows],
             reasons=self.reasons[rows],
             unknown_fraction=self.unknown_fraction[rows],
             methods={name: method.take(rows) for name, method in self.methods.items()},
@@ -168,6 +170,7 @@ def concatenate(parts: Sequence[PrevalenceResult]) -> PrevalenceResult:
         samples=np.concatenate([part.samples for part in parts]),
         n_cells=np.concatenate([part.n_cells for part in parts]),
         n_labelled=np.concatenate([part.n_labelled for part in parts]),
+        n_checked=np.concatenate([part.n_checked for part in parts]),
         reasons=np.concatenate([part.reasons for part in parts]),
         unknown_fraction=np.concatenate([part.unknown_fraction for part in parts]),
         methods={name: _concatenate_method([part.methods[name] for part in parts]) for name in parts[0].methods},

@@ -15,3 +15,4 @@ class ValidationResult:
 
     types: np.ndarray
     table: pd.DataFrame
+    draws: np.ndarray | None  # for each row, filled up with NaN. Results before format 3 have none

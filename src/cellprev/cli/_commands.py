@@ -104,6 +104,16 @@ def run(
     query_sample: Annotated[
         list[str] | None, Option(help="Estimate this sample in spite of its labels. Repeatable.")
     ] = None,
+    pick: Annotated[
+        int | None, Option(help="List this many cells of each sample that are worth checking, in to_check.csv.", min=1)
+    ] = None,
+    pick_for: Annotated[
+        list[str] | None, Option(help="Pick for the sum of these types, such as the malignant ones. Repeatable.")
+    ] = None,
+    checked: Annotated[list[Path] | None, Option(help="A to_check.csv that you have filled in. Repeatable.")] = None,
+    checked_key: Annotated[
+        str | None, Option(help="Column with the true types of cells that were picked, or drawn at random.")
+    ] = None,
     method: o.Methods = None,
     batch_key: Annotated[str | None, Option(help="Column that says which samples were made alike.")] = None,
     adapt: Annotated[
@@ -129,6 +139,7 @@ def run(
 ) -> None:
     """Estimate each sample's composition, and write tables, figures and report.html."""
     from .._input import Keys
+    from ._checks import CHECKED, add_checks, write_picks
     from ._inputs import check_design, check_out, is_reference, load, read_cells, write_result
     from ._sheet import is_sheet, join_sheet
 
@@ -147,11 +158,15 @@ def run(
         rng=seed,
     )
     methods = method or ["hierarchical"]
+    if pick_for and pick is None:
+        raise typer.BadParameter("it needs a number of cells in --pick.", param_hint="--pick-for")
+    if checked and checked_key is None:
+        checked_key = CHECKED
     paths = [query]
     saved_reference = None
     if reference is not None and is_reference(reference):
         saved_reference = cpv.read_reference(reference)
-    elif label_key is None:
+    elif label_key is None and (reference is not None or checked_key is None):
         raise typer.BadParameter("it is needed unless --reference is a saved reference.", param_hint="--label-key")
     elif reference is not None:
         paths.append(reference)
@@ -167,12 +182,14 @@ def run(
         sample_key=sample_key,
         labels=labels,
         samples=samples,
-        cell_keys=[label_key, prediction_key, evidence_key],
+        cell_keys=[label_key, prediction_key, evidence_key, checked_key],
         sample_keys=[donor_key, group_key, batch_key],
         covariates=covariate or [],
         name=sample_name,
     )
     adata = adatas[0]
+    if checked:
+        add_checks(adata, checked, sample_key, checked_key or CHECKED)
     atlas = adatas[-1]  # the query itself, unless --reference names labelled cells
     validated = None if validation is None else read_cells(validation)
     check_design(adata, sample_key, group_key, covariate or [])
@@ -188,6 +205,7 @@ def run(
     cpv.tl.prevalence(
         adata,
         **prevalence_options,
+        checked_key=checked_key,
         method=methods,
         query_samples=query_sample,
         batch_key=batch_key,
@@ -198,10 +216,16 @@ def run(
         cpv.tl.compare(
             adata, group_key=group_key, covariates=covariate, baseline=baseline, reference_type=reference_type, fdr=fdr
         )
+    if pick is not None:
+        cpv.tl.pick_cells(adata, pick, target=pick_for, rng=seed)
+        path = write_picks(adata, sample_key, out)
+        typer.echo(f"Fill in the column {CHECKED!r} of {path}, and run again with --checked {path}")
     if not report:
         write_result(adata, out / "result.h5ad")
         return
-    can_validate = saved_reference is None and cpv.get.settings(adata)["reference_n_donors"] > 1
+    settings = cpv.get.settings(adata)
+    has_labels = saved_reference is None and not settings["learned_from_checks"]
+    can_validate = has_labels and settings["reference_n_donors"] > 1
     if validate and can_validate and validated is None:
         cpv.tl.validate(atlas, **options, method=methods)
         validated = atlas

@@ -9,6 +9,7 @@ from typer import Argument, Option
 FLAGS = {
     "baseline": "--baseline",
     "batch_key": "--batch-key",
+    "checked_key": "--checked-key",
     "classifier": "--classifier",
     "covariates": "--covariate",
     "donor_key": "--donor-key",
@@ -27,6 +28,7 @@ FLAGS = {
     "reference_type": "--reference-type",
     "sample_key": "--sample-key",
     "study_key": "--study-key",
+    "target": "--pick-for",
     "unlabelled": "--unlabelled",
     "use_rep": "--use-rep",
 }

@@ -12,6 +12,8 @@ from ._calibration import (
     reweighted,
     temperature_scaling,
 )
+from ._checked import SharedEvidence
+from ._counting import outlier_composition, population_draws, pseudocount
 from ._donors import MIN_CELLS, HeldOut, learn_variation
 from ._draws import R_HAT_LIMIT, Interval, Posterior, convergence, interval
 from ._estimators import (
@@ -26,15 +28,20 @@ from ._estimators import (
     resample,
     solve_replicates,
 )
-from ._hierarchical import DonorVariation, composition, outlier_composition, population_draws, pseudocount
+from ._hierarchical import Cells, Composition, composition, corrected, hierarchical, n_shared_errors, shared_evidence
 from ._novelty import Boundaries, draw_boundaries, with_disputed_cells, with_moved_boundaries, with_novel_cells
+from ._picking import pick_cells
 from ._probabilities import em, gibbs
 from ._regression import log_ratio_effects
 from ._separation import Separation, membership, merged, plan_merge, rare_types, separation
+from ._shift import DonorVariation
 
 __all__ = [
     "Calibration",
+    "Composition",
+    "DonorVariation",
     "Estimate",
+    "HeldOut",
     "Interval",
     "Posterior",
     "Separation",
@@ -45,7 +52,10 @@ __all__ = [
     "em",
     "estimate",
     "gibbs",
+    "hierarchical",
     "interval",
+    "learn_variation",
+    "pick_cells",
     "posterior",
     "posterior_mode",
     "project_to_simplex",
@@ -61,19 +71,20 @@ __all__ += [
     "MIN_CELLS",
     "R_HAT_LIMIT",
     "Boundaries",
-    "DonorVariation",
-    "HeldOut",
+    "Cells",
+    "SharedEvidence",
     "composition",
     "condition_number",
     "convergence",
+    "corrected",
     "draw_boundaries",
     "fit_inverse_temperature",
     "fit_logistic",
-    "learn_variation",
     "log_ratio_effects",
     "matching_bias",
     "membership",
     "merged",
+    "n_shared_errors",
     "outlier_composition",
     "plan_merge",
     "population_draws",
@@ -82,6 +93,7 @@ __all__ += [
     "rates",
     "resample",
     "reweighted",
+    "shared_evidence",
     "solve_replicates",
     "with_disputed_cells",
     "with_moved_boundaries",

@@ -33,6 +33,31 @@ def reweighted(probabilities: np.ndarray, logits: np.ndarray) -> np.ndarray:
     return probabilities * weights / (probabilities @ weights)[:, None]
 
 
+def overlap_at(probabilities: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Return the sum of the outer products of the cells' shifted probabilities. Its rows add up to expected counts."""
+    shifted = reweighted(probabilities, shift)
+    return (shifted.T @ shifted).astype(float)
+
+
+def tempered(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
+    """Multiply every cell's logits by `sharpness`. No type is left impossible."""
+    powers = (probabilities + np.float32(1e-12)) ** np.float32(sharpness)
+    return powers / powers.sum(1, keepdims=True)
+
+
+def matching_shift(probabilities: np.ndarray, counts: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Return a shift of the logits at which the probabilities add up to about `counts`, by Newton's method."""
+    shift = start
+    for _ in range(50):
+        overlap = overlap_at(probabilities, shift)
+        found = overlap.sum(1)
+        if np.abs(found - counts).max() < 0.02 + 1e-4 * len(probabilities):
+            break
+        step = np.linalg.solve(np.diag(found + 0.01) - overlap, counts - found)
+        shift = shift + step / max(1, np.abs(step).max())
+    return shift
+
+
 def recalibrate(probabilities: ArrayLike, *, reference: ArrayLike, prevalence: ArrayLike) -> np.ndarray:
     """Move probabilities, `(n_cells, n_types)`, from the `reference` composition to another, by Bayes' rule.
 

@@ -81,8 +81,10 @@ def _moments(matrix: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     n_types = matrix.shape[-2]
     # Start from equal prevalences, and move only in directions that keep their sum.
     contrasts = null_space(np.ones((1, n_types))).T
-    residual = frequencies - matrix.mean(axis=-2, keepdims=True)
-    coefficients = residual @ np.linalg.pinv(contrasts @ matrix, rtol=0.1 / SINGULAR)
+    mean = matrix.mean(axis=-2, keepdims=True)
+    # Rows that are the same must give exactly zero, since the pseudo-inverse would magnify rounding errors.
+    differences = contrasts @ (matrix - matrix[..., :1, :])
+    coefficients = (frequencies - mean) @ np.linalg.pinv(differences, rtol=0.1 / SINGULAR)
     return 1 / n_types + coefficients @ contrasts
 
 

@@ -1,235 +1,207 @@
-"""The quantifier that allows for differences between donors. `docs/methods.md` gives the model."""
+"""The default method: from a batch's probabilities, and any checked cells, to each sample's composition."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-import numba
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
 
-from ._calibration import reweighted
-from ._mixture import dirichlet
+from .._checks import Seed, non_negative
+from ._calibration import matching_shift, reweighted, tempered
+from ._checked import SharedEvidence, correct, informed_by_batch
+from ._counting import draw_types, outlier_composition
+from ._labels import checked_labels
+from ._normals import NormalMixture
+from ._shift import UNSEEN_TYPE_SD, DonorVariation, linearised_at_mean, shift_posterior
 
-SHIFT_SD = 3.0  # prior of the shift in each type's logit
-# The power is how much of a change in log prevalence reaches the logits. It is learned for ordinary donors. In an
-# unusual sample, whose cells were probably selected by type, it rises by up to this share of the way to one.
-SELECTED = 0.87
-TURNING_POINT = 1.5  # a sample that is this many times as unusual as a typical donor gets half of that rise
-LEAST_POWER = 0.1
-POWER_SD = 0.2  # of the noise in the power
-# Intervals of whole cells hold more often than their level says, which a smaller bias offsets in small samples.
-BIAS_CELLS = (1000, 10_000)
-BIAS_FACTORS = (0.72, 1.12)
-SELECTED_FACTOR = 1.25  # takes their place in a very unusual sample, since the biases were measured on ordinary ones
-TAIL_DF = 5  # of the Student distribution of a donor's bias
-OUTLIER_CONCENTRATION = 20  # how closely outliers follow the composition of the others, as a number of cells
-NEGLIGIBLE = 1e-3  # smaller probabilities are rounded at random, to this or to zero
+LEAST_NOVELTY = 1e-3  # checked cells can show that cells are of a new type, although nothing else did
 
 
-@dataclass(frozen=True)
-class DonorVariation:
-    """What the reference's held-out donors say about the next donor."""
+class Cells(NamedTuple):
+    """One sample, as the model sees it."""
 
-    sizes: np.ndarray
-    """Number of cells of each type that the classifier learned from, `(n_types,)`."""
-    typical_distance: float
-    """Twice the squared Hellinger distance of a typical donor's composition from the reference's."""
-    power: float
-    """How much of an ordinary donor's change in log prevalence reaches the logits."""
-    bias_scales: np.ndarray
-    """Equally likely values of the scale of each type's bias, `(n_values, n_types)`."""
-    bias_root: np.ndarray
-    """Square root of the correlation between the types' biases, `(n_types, n_types)`."""
-    shared: float
-    """The share of the biases' variance that is error in the reference, and so the same in every sample."""
+    probabilities: np.ndarray  # calibrated, of the known types
+    checked: np.ndarray  # each cell's checked type, or -1
+    is_outlier: np.ndarray  # marks the cells that look like no type, whose probabilities may mean nothing
+    novelty: np.ndarray | None = None  # if given, each cell's chance of being of one further type
+    inflation: float = 1.0  # a factor on the donor's bias, where the reference fits badly
+    extra_bias: float = 0.0  # the standard deviation of a further bias in each logit
 
+    @property
+    def all_probabilities(self) -> np.ndarray:
+        if self.novelty is None:
+            return self.probabilities
+        chance = self.novelty.clip(LEAST_NOVELTY, 1 - LEAST_NOVELTY)[:, None]
+        return np.c_[(1 - chance) * self.probabilities, chance]
 
-class Shift(NamedTuple):
-    """The most probable shift of a sample's logits."""
-
-    selected: float  # from 0 for an ordinary composition to 1 for a very unusual one
-    power: float
-    logits: np.ndarray
-    precision: np.ndarray
-    probabilities: np.ndarray
+    def take(self, rows: np.ndarray) -> "Cells":
+        return self._replace(
+            probabilities=self.probabilities[rows],
+            checked=self.checked[rows],
+            is_outlier=self.is_outlier[rows],
+            novelty=None if self.novelty is None else self.novelty[rows],
+        )
 
 
 class Composition(NamedTuple):
-    """One sample's result, in numbers of cells."""
+    """The posterior of one sample, in numbers of the cells that were not checked."""
 
     expected: np.ndarray
-    """The expected number of each type at the most probable shift, `(n_types,)`."""
+    """The expected number of each type at the mean shift, `(n_types,)`."""
     draws: np.ndarray
-    """Posterior draws of those numbers, `(n_draws, n_types)`."""
-    probabilities: np.ndarray
-    """Each cell's probabilities at the most probable shift, `(n_cells, n_types)`."""
+    """Draws of those numbers, `(n_draws, n_types)`."""
+    sharpness: float
+    """Each cell's corrected logits are this times the log of its probabilities, plus `shift`."""
     shift: np.ndarray
-    """That shift of the logits, `(n_types,)`."""
+    """Shape `(n_types,)`."""
 
 
-def distance(first: np.ndarray, second: np.ndarray) -> float:
-    """Return twice the squared Hellinger distance between two compositions, given in any units."""
-    return float(((np.sqrt(first / first.sum()) - np.sqrt(second / second.sum())) ** 2).sum())
+def corrected(probabilities: np.ndarray, sharpness: float, shift: np.ndarray) -> np.ndarray:
+    """Return the probabilities under a sample's sharpness and shift."""
+    return reweighted(probabilities if sharpness == 1 else tempered(probabilities, sharpness), shift)
 
 
-def most_probable_shift(
-    probabilities: np.ndarray, prevalence: np.ndarray, typical_distance: float, power: float, inflation: float = 1.0
-) -> Shift:
-    """Maximise the posterior of `hierarchical_model` over the shift, by Newton's method."""
-    n_cells, n_types = probabilities.shape
-    sampling_distance = (n_types - 1) / (4 * n_cells)
-    usual_distance = typical_distance + sampling_distance
-    observed_distance = distance(probabilities.sum(0, dtype=float), prevalence)
-    selection_odds = (observed_distance / (TURNING_POINT * usual_distance)) ** 2
-    selected = selection_odds / (1 + selection_odds)
-    power += (1 - power) * SELECTED * selected
-    # In a sample that fits badly, more of an apparent change is bias.
-    power = max(power / (power + (1 - power) * inflation**2), LEAST_POWER)
-    logits = np.zeros(n_types)
-    for _ in range(100):
-        adjusted = reweighted(probabilities, logits)
-        overlap = (adjusted.T @ adjusted).astype(float)
-        found = overlap.sum(1)
-        implied = n_cells * prevalence * np.exp(logits / power)
-        # The maximum keeps the matrix positive definite on the way, and hardly matters at the top.
-        precision = np.diag(np.maximum(found, implied) / power - found + SHIFT_SD**-2) + overlap
-        gradient = found - implied - logits / SHIFT_SD**2
-        step = np.linalg.solve(precision, gradient)
-        if np.abs(step).max() < 1e-3:
-            break
-        logits += step.clip(-power * 2, power * 2)
-    return Shift(selected, power, logits, precision, adjusted)
+def n_shared_errors(n_types: int) -> int:
+    """Count the errors that samples share: the power's, and each type's from the reference and from the study."""
+    return 1 + 2 * n_types
 
 
-def bias_factor(n_cells: int, selected: float) -> float:
-    """Return the factor on the learned biases for a sample of this size and kind."""
-    if_ordinary = np.interp(n_cells, BIAS_CELLS, BIAS_FACTORS)
-    return float(np.interp(selected, [0, 1], [if_ordinary, SELECTED_FACTOR]))
+def _unchecked_posterior(cells: Cells, variation: DonorVariation, study_sd: float) -> NormalMixture:
+    """Return the posterior of the shift before any label is seen."""
+    probabilities = cells.probabilities
+    if cells.novelty is not None and (cells.novelty <= 0.5).any():
+        probabilities = probabilities[cells.novelty <= 0.5]
+    variation = replace(variation, scales=cells.inflation * variation.scales)
+    posterior = shift_posterior(linearised_at_mean(probabilities, variation), variation)
+    posterior = posterior.with_own_error(cells.extra_bias).with_shared_error(study_sd)
+    if cells.novelty is None:
+        return posterior
+    # A shift of the known types alone must leave the chance of the new one as it is.
+    level = np.log(probabilities @ np.exp(posterior.mean) + 1e-300).mean()
+    return posterior._replace(means=posterior.means - level).with_coordinate(UNSEEN_TYPE_SD)
 
 
-def bias_draws(variation: DonorVariation, shared_noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw a new donor's biases, given standard normal draws `(n_draws, n_types)` that all samples share."""
-    n_draws = len(shared_noise)
-    own_noise = rng.standard_normal(shared_noise.shape)
-    normal = variation.shared**0.5 * shared_noise + (1 - variation.shared) ** 0.5 * own_noise
-    student = normal @ variation.bias_root.T * np.sqrt(TAIL_DF / rng.chisquare(TAIL_DF, (n_draws, 1)))
-    return student * rng.choice(variation.bias_scales, n_draws)
+def shared_evidence(cells: Cells, variation: DonorVariation, study_sd: float) -> SharedEvidence:
+    """Return what a sample's checked cells say about the errors that it shares with its batch."""
+    prior = _unchecked_posterior(cells, variation, study_sd)
+    return correct(prior, cells.all_probabilities, cells.checked, len(variation.scales)).shared
 
 
 def composition(
-    probabilities: np.ndarray,
+    cells: Cells,
     variation: DonorVariation,
+    study_sd: float,
     shared_noise: np.ndarray,
+    others: Sequence[SharedEvidence],
     rng: np.random.Generator,
-    *,
-    inflation: float = 1.0,
-    extra_bias: float = 0.0,
-    study_bias: np.ndarray | float = 0.0,
-    is_outlier: np.ndarray | None = None,
 ) -> Composition:
-    """Estimate how many of one sample's cells are of each type.
+    """Estimate how many of one sample's unchecked cells are of each type.
 
-    The shift's posterior is taken to be normal. The biases and the cells' types are then drawn exactly.
+    Parameters
+    ----------
+    shared_noise
+        Standard normal draws of the shared errors, with one column more if the cells have a `novelty`. Passing the
+        same ones for each sample makes their draws joint.
+    others
+        From the checked cells of the batch's other samples.
+    """
+    posterior = _unchecked_posterior(cells, variation, study_sd)
+    if others:
+        posterior = informed_by_batch(posterior, others, variation.scale_weights)
+    probabilities = cells.all_probabilities
+    is_checked = cells.checked >= 0
+    if not is_checked.any():
+        shifts, _ = posterior.draw(shared_noise, rng)
+        draws = _count(cells, probabilities, shifts, variation.sizes, rng)
+        return Composition(reweighted(probabilities, posterior.mean).sum(0, dtype=float), draws, 1.0, posterior.mean)
+
+    parts = correct(posterior, probabilities, cells.checked, len(variation.scales)).parts
+    chosen = rng.choice(len(parts), len(shared_noise), p=softmax([part.log_weight for part in parts]))
+    probabilities = probabilities[~is_checked]
+    expected = np.zeros(probabilities.shape[1])
+    draws = np.zeros((len(shared_noise), len(expected)))
+    for number in np.unique(chosen):
+        rows = chosen == number
+        sharpened = tempered(probabilities, parts[number].sharpness)
+        shifts = parts[number].draw(shared_noise[rows], rng)
+        draws[rows] = _count(cells, sharpened, shifts, variation.sizes, rng)
+        expected += rows.mean() * reweighted(sharpened, shifts.mean(0)).sum(0, dtype=float)
+    sharpness = float(np.mean([parts[number].sharpness for number in chosen]))
+    shift = matching_shift(tempered(probabilities, sharpness), expected, shifts.mean(0))
+    return Composition(expected, draws, sharpness, shift)
+
+
+def _count(
+    cells: Cells, probabilities: np.ndarray, shifts: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw the types of the unchecked cells, which have these `probabilities`, at each shift."""
+    is_outlier = cells.is_outlier[cells.checked < 0]
+    if not is_outlier.any():
+        return draw_types(probabilities, shifts, rng)
+    inliers = draw_types(probabilities[~is_outlier], shifts, rng)
+    outliers = draw_types(probabilities[is_outlier], shifts, rng)
+    # The outliers' probabilities are as likely to mean nothing as something, until some are checked.
+    n_checked = cells.is_outlier.sum() - is_outlier.sum()
+    is_doubted = rng.random(len(shifts)) < 1 / (2 + n_checked)
+    sizes = np.pad(sizes, (0, shifts.shape[1] - len(sizes)), constant_values=1)  # nothing is known of a new type
+    outliers[is_doubted] = rng.multinomial(is_outlier.sum(), outlier_composition(inliers[is_doubted], sizes, rng))
+    return inliers + outliers
+
+
+def hierarchical(
+    probabilities: Sequence[ArrayLike],
+    variation: DonorVariation,
+    *,
+    checked: Sequence[ArrayLike] | None = None,
+    study_sd: float = 0.0,
+    n_draws: int = 1000,
+    rng: Seed = 0,
+) -> list[Composition]:
+    """Estimate the samples of one batch with the default method's model. Draws with the same number belong together.
 
     Parameters
     ----------
     probabilities
-        Calibrated probabilities, `(n_cells, n_types)`.
-    shared_noise
-        Standard normal draws, `(n_draws, 1 + n_types)`, for the error in the power and in the reference. Passing the
-        same ones for each sample makes their draws joint.
-    inflation, extra_bias
-        For a sample that the reference fits badly: a factor on the donor's biases, and the standard deviation of a
-        further bias in each logit.
-    study_bias
-        Draws of a bias in the logits that the sample has in common with its batch, `(n_draws, n_types)`.
-    is_outlier
-        Marks the cells that look like no type. In half of the draws their probabilities are not believed.
+        For each sample, its cells' calibrated probabilities, `(n_cells, n_types)`.
+    variation
+        From :func:`learn_variation`.
+    checked
+        For each sample, each cell's true type as a column number, or -1 where it was not checked. Cells may be chosen
+        for checking by their probabilities, but not by their true types.
+    study_sd
+        Standard deviation of a further bias in each logit that the samples share, if they are of another study.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from cellprev import core
+    >>> variation = core.learn_variation([], sizes=[5000, 5000])  # the prior
+    >>> probabilities = np.full((1000, 2), 0.5)  # a classifier that cannot tell
+    >>> checked = np.repeat([0, 1, -1], [160, 40, 800])
+    >>> (sample,) = core.hierarchical([probabilities], variation, checked=[checked])
+    >>> (sample.expected / 800).round(1)
+    array([0.8, 0.2])
     """
-    power_noise = shared_noise[:, :1]
-    reference_noise = shared_noise[:, 1:]
-    prevalence = variation.sizes / variation.sizes.sum()
-    shift = most_probable_shift(probabilities, prevalence, variation.typical_distance, variation.power, inflation)
-
-    # Each draw's departure from the most probable shift.
-    covariance_root = np.linalg.inv(np.linalg.cholesky(shift.precision))
-    logits = rng.standard_normal(reference_noise.shape) @ covariance_root
-    logits += POWER_SD * power_noise * shift.logits / shift.power
-    inflation *= bias_factor(len(probabilities), shift.selected)
-    donor_bias = inflation * bias_draws(variation, reference_noise, rng)
-    logits += study_bias + donor_bias + extra_bias * rng.standard_normal(reference_noise.shape)
-
-    if is_outlier is None or not is_outlier.any():
-        draws = draw_types(shift.probabilities, logits, rng)
-    else:
-        inliers = draw_types(shift.probabilities[~is_outlier], logits, rng)
-        outliers = draw_types(shift.probabilities[is_outlier], logits, rng)
-        outliers[1::2] = rng.multinomial(is_outlier.sum(), outlier_composition(inliers[1::2], variation.sizes, rng))
-        draws = inliers + outliers
-    return Composition(shift.probabilities.sum(0, dtype=float), draws, shift.probabilities, shift.logits)
-
-
-def outlier_composition(inliers: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Share outliers out roughly like the `inliers`, or give them all to a type that the reference hardly knows."""
-    concentration = OUTLIER_CONCENTRATION * inliers / (inliers.sum(1, keepdims=True) + OUTLIER_CONCENTRATION)
-    like_inliers = dirichlet(concentration + 1 / len(sizes), rng)
-    odds = np.r_[1 / sizes, 1]  # of each type taking them all, and of sharing them out
-    choices = rng.multinomial(1, odds / odds.sum(), len(inliers))
-    return choices[:, :-1] + choices[:, -1:] * like_inliers
-
-
-def pseudocount(n_types: int) -> float:
-    """Return the population's Dirichlet prior: Jeffreys's, but four cells at most, lest many types swamp the data."""
-    return min(0.5, 4 / n_types)
-
-
-def population_draws(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw the prevalences of the population from which these numbers of cells, `(n_draws, n_types)`, were taken."""
-    return dirichlet(cells + pseudocount(cells.shape[-1]), rng)
-
-
-def draw_types(probabilities: np.ndarray, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row of `logits`, add it to the cells' logits, draw every cell's type, and count them."""
-    weights = np.exp((logits - logits.max(1, keepdims=True)).clip(-60)).T.astype(np.float32, order="C")
-    # Each cell reads its own stretch of one pool of uniform numbers, which is far cheaper than drawing them all.
-    # Within a draw, no two cells share a number.
-    pool = rng.random(64 * len(probabilities) + max(logits.shape), np.float32)
-    starts = 64 * np.arange(len(probabilities)) + rng.integers(64, size=len(probabilities))
-    counts = np.zeros(weights.shape, np.int32)
-    _count_types(np.ascontiguousarray(probabilities, np.float32), weights, pool, starts, counts)
-    return counts.T.astype(float)
-
-
-@numba.njit(cache=True, nogil=True)
-def _count_types(
-    probabilities: np.ndarray, weights: np.ndarray, pool: np.ndarray, starts: np.ndarray, counts: np.ndarray
-) -> None:
-    n_types, n_draws = weights.shape
-    candidates = np.empty(n_types, np.int64)
-    chances = np.empty(n_types, np.float32)
-    left = np.empty(n_draws, np.float32)
-    for cell in range(len(probabilities)):
-        uniform = pool[starts[cell] :]
-        n_candidates = 0
-        for label in range(n_types):
-            if probabilities[cell, label] > NEGLIGIBLE * uniform[label]:
-                candidates[n_candidates] = label
-                chances[n_candidates] = max(probabilities[cell, label], NEGLIGIBLE)
-                n_candidates += 1
-        left[:] = 0
-        for k in range(n_candidates):
-            weight = weights[candidates[k]]
-            chance = chances[k]
-            for draw in range(n_draws):
-                left[draw] += chance * weight[draw]
-        for draw in range(n_draws):
-            left[draw] *= uniform[draw]
-        for k in range(n_candidates):
-            # The last type takes whatever rounding has left over.
-            weight = weights[candidates[k]]
-            chance = chances[k]
-            count = counts[candidates[k]]
-            chance = chance if k < n_candidates - 1 else np.float32(np.inf)
-            for draw in range(n_draws):
-                before = left[draw]
-                left[draw] = before - chance * weight[draw]
-                count[draw] += np.int32((before >= 0) & (left[draw] < 0))
+    generator = np.random.default_rng(rng)
+    n_types = len(variation.sizes)
+    if checked is not None and len(checked) != len(probabilities):
+        raise ValueError(f"`checked` needs labels for each of the {len(probabilities)} samples, got {len(checked)}.")
+    batch = []
+    for number, values in enumerate(probabilities):
+        values = np.atleast_1d(non_negative("probabilities", values))
+        labels = checked_labels(np.full(len(values), -1) if checked is None else checked[number], values, n_types)
+        if not len(values) or not np.allclose(values.sum(1), 1, atol=0.01):
+            raise ValueError("Each sample needs cells, and each cell's `probabilities` must add up to one.")
+        batch.append(Cells(values, labels, is_outlier=np.zeros(len(values), bool)))
+    evidence = {
+        number: shared_evidence(cells, variation, study_sd)
+        for number, cells in enumerate(batch)
+        if (cells.checked >= 0).any()
+    }
+    noise = generator.standard_normal((n_draws, n_shared_errors(n_types)))
+    return [
+        composition(cells, variation, study_sd, noise, [evidence[i] for i in evidence if i != number], generator)
+        for number, cells in enumerate(batch)
+    ]

@@ -2,10 +2,20 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 from numpyro import distributions as dist
 
-from ._hierarchical import POWER_SD, SHIFT_SD, TAIL_DF
+from ._shift import (
+    TAIL_DF,
+    TOTAL_VARIANCE,
+    VISIBLE,
+    DonorVariation,
+    Kind,
+    reference_error_root,
+    selected_power,
+    small_type_sd,
+)
 
 
 class LogGamma(dist.Distribution):
@@ -54,16 +64,44 @@ def _swap_in_logistic_normal(name: str, logs: jax.Array, concentration: jax.Arra
     numpyro.factor(name, log_normal - log_dirichlet)
 
 
-def hierarchical_model(probabilities: jax.Array, prevalence: jax.Array, power: float, bias_scale: jax.Array) -> None:
-    """The default method's model for one sample, with the cells' types summed out.
+def hierarchical_model(probabilities: np.ndarray, checked: np.ndarray, variation: DonorVariation, kind: Kind) -> None:
+    """The default method's model for one sample of one kind, with the scale of its bias summed out.
 
-    `composition` approximates its posterior, and the tests hold that approximation against NUTS on this model.
-    `bias_scale` is a square root of the scale matrix of the donor's biases.
+    `hierarchical` approximates its posterior, and the tests hold that approximation against NUTS on this model.
+    `checked` holds each cell's checked type, or -1. The power is taken as known, and the sharpness as one.
     """
     n_cells, n_types = probabilities.shape
-    shift = numpyro.sample("shift", dist.Normal(jnp.zeros(n_types), SHIFT_SD).to_event(1))
-    implied = n_cells * prevalence * jnp.exp(shift / power)
-    numpyro.factor("cells", jnp.log(probabilities @ jnp.exp(shift)).sum() - power * implied.sum())
-    bias = numpyro.sample("bias", dist.MultivariateStudentT(TAIL_DF, jnp.zeros(n_types), bias_scale))
-    power_noise = numpyro.sample("power_noise", dist.Normal(0, POWER_SD))
-    numpyro.deterministic("logits", shift * (1 + power_noise / power) + bias)
+
+    def standard(name: str, prior: dist.Distribution) -> jax.Array:
+        return numpyro.sample(name, prior.expand([n_types]).to_event(1))
+
+    natural = variation.spread * standard("natural", dist.Normal() if kind.variance else dist.StudentT(TAIL_DF))
+    selection = kind.mean + kind.variance**0.5 * standard("selection", dist.Normal())
+    change = natural + selection
+    # The total is left free, and is sampled on the scale of its posterior.
+    total = numpyro.sample("total", dist.Normal(0, (TOTAL_VARIANCE * n_cells) ** 0.5)) / n_cells**0.5
+    free = total - jax.nn.logsumexp(change, b=variation.prevalence)
+    expected = n_cells * variation.prevalence * jnp.exp(change + free)
+
+    bias_root = np.linalg.cholesky(variation.shape)
+    in_cells = VISIBLE**0.5 * variation.typical_scale * bias_root @ standard("in_cells", dist.Normal())
+    bias = numpyro.sample("in_labels", dist.ImproperUniform(dist.constraints.real, (), (n_types,)))
+    of_scales = dist.Normal(0, variation.scales[:, None]).log_prob(bias).sum(1)
+    numpyro.factor("scales", jax.nn.logsumexp(of_scales, b=variation.scale_weights))
+    in_labels = (1 - VISIBLE) ** 0.5 * bias_root @ bias
+
+    reference_error = reference_error_root(probabilities, variation) @ standard("reference", dist.Normal())
+    visible = variation.power * natural + selected_power(variation) * selection + reference_error + in_cells
+
+    # Under the right shift, the cells' probabilities add up to what the composition expects.
+    shifted = jax.nn.softmax(np.log(probabilities) + visible)
+    found = shifted.sum(0)
+    extra_cell = jnp.minimum((found + 1) / (probabilities.sum(0) + 1), 1)
+    residual = 2 * (jnp.sqrt(found) - jnp.sqrt(expected)) * jnp.sqrt(found + extra_cell)
+    numpyro.factor("cells", -residual @ jnp.linalg.solve(shifted.T @ shifted + jnp.diag(extra_cell**2), residual) / 2)
+
+    missed = small_type_sd(variation) * standard("small_types", dist.Normal())
+    shift = numpyro.deterministic("shift", visible + in_labels + missed)
+    is_checked = checked >= 0
+    log_chances = jax.nn.log_softmax(np.log(probabilities) + shift)
+    numpyro.factor("checked", log_chances[is_checked, checked[is_checked]].sum())

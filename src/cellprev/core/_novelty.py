@@ -44,14 +44,16 @@ class Boundaries(NamedTuple):
     neighbours: np.ndarray
 
 
-def draw_boundaries(confusion: np.ndarray, n_draws: int, rng: np.random.Generator) -> Boundaries:
-    """Move the lines between types, on average by as much as held-out donors' cells cross them in `confusion`."""
+def draw_boundaries(confusion: np.ndarray, n_checked: np.ndarray, n_draws: int, rng: np.random.Generator) -> Boundaries:
+    """Move the lines between types, on average by as much as held-out donors' cells cross them in `confusion`.
+
+    The more of a type's cells are checked, the less its line can lie elsewhere without their showing it.
+    """
     n_types = len(confusion)
     errors = (confusion + 0.5 / n_types) * (1 - np.eye(n_types))
     error_rates = errors.sum(1) / (confusion.sum(1) + 1)
-    shares = rng.beta(
-        BOUNDARY_CONCENTRATION * error_rates, BOUNDARY_CONCENTRATION * (1 - error_rates), (n_draws, n_types)
-    )
+    moved = BOUNDARY_CONCENTRATION * error_rates
+    shares = rng.beta(moved, BOUNDARY_CONCENTRATION - moved + n_checked, (n_draws, n_types))
     neighbours = np.stack([rng.choice(n_types, n_draws, p=row / row.sum()) for row in errors], axis=1)
     return Boundaries(shares, neighbours)
 

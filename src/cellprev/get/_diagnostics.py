@@ -150,6 +150,7 @@ def _flags(result: PrevalenceResult, method: str, samples: np.ndarray) -> pd.Dat
             "unknown_fraction": result.unknown_fraction[rows],
             "n_cells": result.n_cells[rows],
             "n_labelled": result.n_labelled[rows],
+            "n_checked": result.n_checked[rows],
         }
     )
 
@@ -196,8 +197,8 @@ def diagnostics(
         The worst type's R-hat and effective sample size. R-hat is NaN where no Markov chain was run.
     `condition`
         The condition number of the matrix that the method used.
-    `n_cells`, `n_labelled`
-        The sample's size.
+    `n_cells`, `n_labelled`, `n_checked`
+        The sample's size, and how many of its cells have a known type.
 
     Examples
     --------

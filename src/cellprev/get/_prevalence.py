@@ -11,29 +11,9 @@ from .._input import obs
 from .._messages import examples
 from .._result import Draws, Merge, PrevalenceResult, Stored, load
 from ..core import membership, rates
+from ._groups import lineages
 
 Names = str | Sequence[str]
-
-
-def _grouping_from_column(adata: AnnData, stored: Stored[PrevalenceResult], key: str) -> dict[str, list[str]]:
-    """Return the types that go with each coarser label in `obs[key]`."""
-    coarse = obs.labels(adata, key, [], "groups")
-    label_key = stored.params.get("label_key")
-    if label_key is None:
-        raise ValueError("`groups` can name a column only if `obs` has the types too. Pass a mapping.")
-    fine = obs.labels(adata, label_key, [])
-    is_in_result = np.isin(fine.codes, np.flatnonzero(obs.positions(fine.names, stored.result.types) >= 0))
-    return {
-        str(name): fine.take(is_in_result & (coarse.codes == code)).names.tolist()
-        for code, name in enumerate(coarse.names)
-    }
-
-
-def _lineages(adata: AnnData, stored: Stored[PrevalenceResult], groups: obs.Grouping | str) -> np.ndarray:
-    """Return the name of each type's group. A type that is in none keeps its own."""
-    grouping = _grouping_from_column(adata, stored, groups) if isinstance(groups, str) else groups
-    given = obs.grouped(grouping, stored.result.types, "groups")
-    return np.where(given == "", stored.result.types, given)
 
 
 def _common_merge(result: PrevalenceResult) -> np.ndarray:
@@ -101,7 +81,7 @@ def _derived(
     if merged:
         common_groups = _common_merge(result)
     elif groups is not None:
-        common_groups = _lineages(adata, stored, groups)
+        common_groups = lineages(adata, result.types, stored.params.get("label_key"), groups)
 
     derived = []
     for name in result.method_names(method):
@@ -287,7 +267,7 @@ def truth(
     shares = rates(counts[complete, 1:]) @ labels_to_types
 
     if groups is not None:
-        partitions = [_lineages(adata, stored, groups)]
+        partitions = [lineages(adata, result.types, stored.params.get("label_key"), groups)]
     elif merged:
         partitions = [_common_merge(result)]
     else:

@@ -5,20 +5,32 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks import choice
+from .._input import obs
 from .._result import ValidationResult, load
+from ..core import interval
+from ._groups import lineages
 
 COMMON = 0.01  # mean share of the cells
 RUN = ["regime", "method"]
 SCORES = ["error", "coverage", "width", "interval_score", "flagged"]
 
 
-def validation(adata: AnnData, *, by: str = "method", min_cells: int = 1, key: str = "validation") -> pd.DataFrame:
+def validation(
+    adata: AnnData,
+    *,
+    by: str = "method",
+    groups: obs.Grouping | str | None = None,
+    min_cells: int = 1,
+    key: str = "validation",
+) -> pd.DataFrame:
     """Return the error and coverage that :func:`cellprev.tl.validate` measured.
 
     Parameters
     ----------
     by
         `"method"`, `"cell_type"` for each method and type, or `"sample"` for every estimate beside its truth.
+    groups
+        Score these sums of types, as in :func:`prevalence`. A method that merged types is left out.
     min_cells
         Leave out samples with fewer cells.
 
@@ -48,11 +60,29 @@ def validation(adata: AnnData, *, by: str = "method", min_cells: int = 1, key: s
     stored.provenance.check(adata)
     level = float(stored.params["level"])
     table = stored.result.table
+    if groups is not None:
+        table = _summed(stored.result, lineages(adata, stored.result.types, stored.params["label_key"], groups), level)
     table = _with_scores(table[table["n_cells"] >= min_cells], level)
     if by == "sample":
         return table.assign(level=level)
     summary = _by_cell_type(table) if by == "cell_type" else _by_method(table)
     return summary.assign(level=level).reset_index()
+
+
+def _summed(result: ValidationResult, groups: np.ndarray, level: float) -> pd.DataFrame:
+    """Return the table for the groups of types, with intervals from the sums of their draws."""
+    if result.draws is None:
+        raise ValueError("This result has no draws to sum, since it is older. Run `cellprev.tl.validate` again.")
+    table = result.table[~result.table.groupby(RUN)["merged"].transform("any")]
+    places = obs.positions(table["cell_type"], result.types)
+    names = np.where(places < 0, table["cell_type"], groups[places])
+    sums = table.assign(cell_type=names).groupby([*RUN, "sample", "cell_type"], sort=False)
+    draws = np.zeros((sums.ngroups, result.draws.shape[1]))
+    np.add.at(draws, sums.ngroup(), result.draws[table.index])
+    lower, upper = interval(draws.T, level=level)
+    summed = sums[["truth", "estimate"]].sum(min_count=1).join(sums[["n_cells", "flagged", "merged"]].first())
+    summed = summed.assign(lower=np.minimum(lower, summed["estimate"]), upper=np.maximum(upper, summed["estimate"]))
+    return summed.reset_index()[table.columns]
 
 
 def _with_scores(table: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from ._figures import drawn_samples, render
 
 PAPER = "Ziegler and Czyż (2024)"
 METHODS = {
-    "hierarchical": f"its hierarchical Bayesian quantifier, which builds on {PAPER} and lets the classifier's errors vary between donors",
+    "hierarchical": f"its hierarchical quantifier, which builds on {PAPER} and lets the classifier's errors vary between donors",
     "bayes": f"the Bayesian quantifier of {PAPER}",
     "cc": "counts of the predicted labels",
     "pcc": "the mean of the predicted probabilities",
@@ -27,6 +27,11 @@ METHODS = {
     "gibbs": f"the Gibbs sampler of {PAPER}",
     "ml": "maximum likelihood on the predicted labels",
     "cls": "least squares constrained to the simplex",
+}
+INTERVALS = {
+    "hierarchical": "approximate quasi-posterior intervals",
+    "bayes": "credible intervals",
+    "gibbs": "credible intervals",
 }
 CLASSIFIERS = {
     "blend": "a blend of a neural network, a logistic regression and a forest",
@@ -62,14 +67,20 @@ def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
     if settings["classifier"] == "supplied":
         held_out = "the labelled cells"
     else:
-        held_out = "held-out donors" if n_donors > 1 else "held-out cells"
-    kind = "credible" if method in {"hierarchical", "bayes", "gibbs"} else "bootstrap"
+        held_out = "held-out donors" if n_donors > 1 and not settings.get("learned_from_checks") else "held-out cells"
+    kind = INTERVALS.get(method, "bootstrap intervals")
     text = (
         f"Cell-type composition was estimated with cellprev {settings['cellprev_version']}, using {METHODS[method]}. "
         f"The reference had {settings['reference_n_cells']:,} labelled cells from {donors}. "
         f"Cells were classified by {classifier}, whose errors were measured on {held_out}. Intervals are equal-tailed "
-        f"95% {kind} intervals for the prevalence in the sampled cell suspension."
+        f"95% {kind} for the prevalence in the sampled cell suspension."
     )
+    n_checked = get.flags(adata, method=method, key=key)["n_checked"]
+    if n_checked.any() and method == "hierarchical":
+        text += (
+            f" The true types of {n_checked.sum():,} cells from {(n_checked > 0).sum()} of the samples were checked, "
+            "and corrected the estimates of the other cells."
+        )
     if get.adaptation(adata, key=key)["adapted"].any():
         text += (
             " The query was from another study, so the classifier was fitted anew to it: a discriminant on the "

@@ -8,6 +8,7 @@ from ._confusion import confusion
 from ._fit_classifier import fit_classifier
 from ._fit_reference import fit_reference
 from ._gather import gather
+from ._pick_cells import pick_cells
 from ._prevalence import prevalence
 from ._validate import validate
 
@@ -20,6 +21,7 @@ __all__ = [
     "fit_classifier",
     "fit_reference",
     "gather",
+    "pick_cells",
     "prevalence",
     "read_reference",
     "validate",

@@ -16,8 +16,10 @@ from .._quantify import (
     Options,
     Settings,
     draws_to_keep,
+    fit_to_checks,
     method_names,
     quantify,
+    refuse_conflicts,
     warn_of_unread_options,
 )
 from .._reference import Reference, fit_reference, sample_cells
@@ -31,6 +33,7 @@ def prevalence(
     sample_key: str,
     label_key: str | None = None,
     reference: Reference | AnnData | None = None,
+    checked_key: str | None = None,
     method: str | Sequence[str] = "hierarchical",
     batch_key: str | None = None,
     adapt: bool = True,
@@ -76,6 +79,10 @@ def prevalence(
     reference
         From :func:`fit_reference` or :func:`~cellprev.read_reference`. It brings its own keys, such as `use_rep`. Or
         labelled cells, to which one is fitted with the same keys.
+    checked_key
+        Column of `obs` with the true types of some cells of the biopsies, chosen at random or by :func:`pick_cells`.
+        They correct the estimate of their biopsy's other cells, and inform its batch. Cells that were chosen by their
+        type belong in `label_key`. With no reference and no labels, the classifier is fitted to the checked cells.
     method
         One or several of `"hierarchical"`, `"bayes"`, `"cc"`, `"pcc"`, `"acc"`, `"bbs"`, `"uir"`, `"rir"`,
         `"rir_soft"`, `"em"`, `"gibbs"`, `"ml"` and `"cls"`.
@@ -131,7 +138,7 @@ def prevalence(
     choice("prior", prior, ("dirichlet", "logistic-normal"))
     concentrations = dict(alpha.items()) if hasattr(alpha, "items") else alpha
     options = Options(merge, merge_within, max_condition, calibrate, concentrations, beta, prior, sigma)
-    warn_of_unread_options(methods, options, evidence_key)
+    warn_of_unread_options(methods, options, evidence_key=evidence_key, checked_key=checked_key)
     seed = root_seed(rng)
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
     separate = reference is not None
@@ -160,14 +167,21 @@ def prevalence(
         label_key=label_key,
         unlabelled=unlabelled,
         layer=layer,
+        checked_key=checked_key,
         batch_key=batch_key,
         orthologues=orthologues,
     )
     hidden = sample_cells(query_samples, study.samples, "query_samples")
+    labelled = ~hidden & (study.labels.codes >= 0)
 
+    generator = np.random.default_rng(seed)
+    learned_checks = None
+    if checked_key is not None and not separate and not labelled.any():
+        reference, learned_checks = fit_to_checks(study, classifier, generator)
+    elif checked_key is not None:
+        refuse_conflicts(study, labelled)
     if not isinstance(reference, Reference):
         source, usable = (atlas, np.ones(atlas.adata.n_obs, bool)) if separate else (study, ~hidden)
-        generator = np.random.default_rng(seed)
         reference = fit_reference(source, usable, classifier, generator, atlas_samples, labelled_samples)
     if orthologues is not None and (not separate or reference.classifier is None or reference.classifier.genes is None):
         warn(f"{option('orthologues')} has no effect: only a {option('reference')} fitted to expression reads it.")
@@ -175,7 +189,14 @@ def prevalence(
     settings = Settings(n_draws, seed, options, adapt)
     all_cells = np.ones(adata.n_obs, bool)
     result, probabilities = quantify(
-        study, reference, methods, settings, cells=all_cells, hidden=hidden, separate=separate
+        study,
+        reference,
+        methods,
+        settings,
+        cells=all_cells,
+        hidden=hidden,
+        separate=separate,
+        learned_checks=learned_checks,
     )
 
     params = {
@@ -183,6 +204,8 @@ def prevalence(
         **options._asdict(),
         "sample_key": sample_key,
         "label_key": label_key,
+        "checked_key": checked_key,
+        "learned_from_checks": learned_checks is not None,
         "batch_key": batch_key,
         "adapt": adapt,
         "layer": layer,
@@ -194,7 +217,7 @@ def prevalence(
         "n_draws": settings.n_draws,
         "rng": seed,
     }
-    columns = [label_key, keys.prediction_key, keys.evidence_key]
+    columns = [label_key, checked_key, keys.prediction_key, keys.evidence_key]
     store(adata, key_added, result, params=params, columns=columns, sample_key=sample_key)
     obsm_key = store_probabilities(adata, key_added, probabilities, result.types)
     obs_keys = store_labels(adata, key_added, probabilities, result.types)

@@ -79,7 +79,7 @@ def validate(
     for name in regimes:
         choice("regime", name, REGIMES)
     settings = Settings(MAX_DRAWS, root_seed(rng))
-    warn_of_unread_options(methods, settings.options, evidence_key)
+    warn_of_unread_options(methods, settings.options, evidence_key=evidence_key)
     if study_key is not None:
         obs.column(adata, study_key, "study_key")
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
