@@ -84,6 +84,7 @@ def test_picked_cells_are_listed_and_read_back(cellprev, query, reference, barco
     cpv.tl.prevalence(query, sample_key="sample", reference=reference, checked_key="checked")
     assert_allclose(cpv.get.composition(read_result(tmp_path / "out")), cpv.get.composition(query), atol=1e-6)
 
+    assert "picked with" in cellprev("run query.h5ad --out out --checked out/to_check.csv")[1]
     listed.assign(checked="B").to_csv("other.csv", index=False)
     assert "also checked as" in cellprev(f"{line} --checked out/to_check.csv --checked other.csv")[1]
     listed.assign(barcode="lost").to_csv("other.csv", index=False)

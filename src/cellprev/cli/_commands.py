@@ -161,6 +161,12 @@ def run(
     if pick_for and pick is None:
         raise typer.BadParameter("it needs a number of cells in --pick.", param_hint="--pick-for")
     if checked and checked_key is None:
+        if reference is None and label_key is None:
+            raise typer.BadParameter(
+                "picked cells need the --reference or --label-key that they were picked with. If these were drawn at "
+                "random, name their column in --checked-key.",
+                param_hint="--checked",
+            )
         checked_key = CHECKED
     paths = [query]
     saved_reference = None

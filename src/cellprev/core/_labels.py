@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._normals import NormalMixture, Quadratic, symmetric_root
+from ._normals import NormalMixture, Quadratic, apply, symmetric_root
 
 MAX_STEPS = 40
 BLOCK_CELLS = 2000
@@ -53,7 +53,9 @@ def likelihood_at_modes(prior: NormalMixture, probabilities: np.ndarray, labels:
     shifts = prior.means
     for _ in range(MAX_STEPS):
         likelihood = label_likelihood(probabilities, labels, shifts)
-        step = prior.updated(likelihood).means - shifts
+        stretch = np.eye(shifts.shape[1]) + prior.covariances @ likelihood.information
+        gap = prior.means - shifts + apply(prior.covariances, likelihood.gradient)
+        step = np.linalg.solve(stretch, gap[..., None])[..., 0]
         lengths = np.abs(step).max(1, keepdims=True)
         if lengths.max() < 0.01:
             break
