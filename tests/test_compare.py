@@ -108,7 +108,7 @@ def test_correcting_removes_most_of_a_leak_that_counting_reports(leaky):
 
 
 UNDER_CORRECTS = pytest.mark.xfail(
-    reason="The default leaves a quarter of the leak, and reports B in 10% of the studies.",
+    reason="The default leaves part of the leak in B's effect.",
     raises=AssertionError,
     strict=True,
 )
