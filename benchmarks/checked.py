@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cohorts import keys, label_sets, read
+from cohorts import clear_aml, keys, label_sets
 from scipy import stats
 
 import cellprev as cpv
@@ -85,9 +85,8 @@ def cohort_scores(adata, options):
 def cohorts(folder):
     yield from label_sets(folder)
     if (folder / "vangalen2019_aml.h5ad").exists():
-        adata = read(folder, "vangalen2019_aml")
-        unclear = (adata.obs["malignant"] == "unclear").groupby(adata.obs["donor"], observed=True).transform("any")
-        yield "aml_malignant", adata[~unclear], keys(adata) | {"label_key": "malignant"}
+        adata = clear_aml(folder)
+        yield "aml_malignant", adata, keys(adata) | {"label_key": "malignant"}
 
 
 if __name__ == "__main__":

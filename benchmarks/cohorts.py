@@ -15,6 +15,13 @@ def read(folder, name):
     return ad.read_h5ad(folder / f"{name}.h5ad")
 
 
+def clear_aml(folder):
+    """Return the AML cohort's donors whose cells are all labelled as malignant or normal."""
+    adata = read(folder, "vangalen2019_aml")
+    unclear = (adata.obs["malignant"] == "unclear").groupby(adata.obs["donor"], observed=True).transform("any")
+    return adata[~unclear].copy()
+
+
 def label_sets(folder):
     """Yield each cohort once for each column whose name starts with `cell_type`."""
     for path in sorted(folder.glob("*.h5ad")):

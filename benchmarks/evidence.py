@@ -11,7 +11,7 @@ from pathlib import Path
 import infercnvpy
 import numpy as np
 import pandas as pd
-from cohorts import KEYS, read
+from cohorts import KEYS, clear_aml, read
 from sklearn.metrics import roc_auc_score
 
 import cellprev as cpv
@@ -19,9 +19,7 @@ import cellprev as cpv
 
 def aml(folder):
     """Each cell shows a mutant transcript, only wild-type ones, or neither. The authors' labels drew on these."""
-    adata = read(folder, "vangalen2019_aml")
-    unclear = (adata.obs["malignant"] == "unclear").groupby(adata.obs["donor"], observed=True).transform("any")
-    adata = adata[~unclear].copy()
+    adata = clear_aml(folder)
     files = (folder / "vangalen2019_geo").glob("*.anno.txt.gz")
     cells = pd.concat(pd.read_table(file, index_col="Cell") for file in files).loc[adata.obs_names]
     calls = {"mutant": cells["MutTranscripts"].notna(), "wild type": cells["WtTranscripts"].notna()}

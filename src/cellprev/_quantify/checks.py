@@ -7,12 +7,10 @@ import numpy as np
 
 from .._input import Coded, Outputs, Study, obs
 from .._messages import examples, warn
-from .._reference import Reference, fit_reference
+from .._reference import STORED_NUMBERS, Reference, fit_reference
 from .._result import NOT_IN_REFERENCE
 from .._spelling import option
 from .scanning import Scanned
-
-LEARNED_NUMBERS = 4_000_000  # a reference keeps the held-out probabilities of all its cells up to this many
 
 
 class SelfTaught(NamedTuple):
@@ -65,7 +63,8 @@ def fit_to_checks(study: Study, classifier: Any, rng: np.random.Generator) -> Se
             f"Without a {option('reference')} or labels, {option('checked_key')} must hold two or more types. "
             f"It holds: {examples(study.checked.names) or 'none'}."
         )
-    rows = np.sort(rng.permutation(rows)[: LEARNED_NUMBERS // len(study.checked.names)])
+    # No more than the reference keeps the held-out probabilities of.
+    rows = np.sort(rng.permutation(rows)[: STORED_NUMBERS // len(study.checked.names)])
     usable = np.zeros(study.adata.n_obs, bool)
     usable[rows] = True
     one_donor = Coded(np.zeros(study.adata.n_obs, int), np.array(["all"]))

@@ -3,12 +3,13 @@
 from .calibration import calibrated, label_table, match_names, outputs_are_types
 from .cross_fitting import supplied_outputs
 from .file import read_reference
-from .fit import fit_reference
+from .fit import STORED_NUMBERS, fit_reference
 from .misfit import Misfit, MisfitBaseline
 from .reference import Reference
 from .roles import check_labels, donor_folds, fully_labelled, sample_cells
 
 __all__ = [
+    "STORED_NUMBERS",
     "Misfit",
     "MisfitBaseline",
     "Reference",

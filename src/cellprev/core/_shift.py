@@ -179,7 +179,12 @@ def _natural_variances(linear: Linearised, spread: np.ndarray) -> tuple[np.ndarr
 
 
 def _linearise(
-    probabilities: np.ndarray, variation: DonorVariation, kind: Kind, reference_root: np.ndarray, point: Point
+    probabilities: np.ndarray,
+    unshifted_counts: np.ndarray,
+    variation: DonorVariation,
+    kind: Kind,
+    reference_root: np.ndarray,
+    point: Point,
 ) -> Linearised:
     overlap = overlap_at(probabilities, point.shift)
     counts = overlap.sum(1)
@@ -188,7 +193,7 @@ def _linearise(
     roots = np.sqrt(len(probabilities) * variation.prevalence * np.exp(point.change))
     offset = 2 * (found_roots - roots) - slopes @ point.shift + roots * point.change
     # A type with no cells could have had one. Where the shift empties a type, that cell fades with the others.
-    extra_cell = np.minimum((counts + 1) / (_counts(probabilities) + 1), 1)
+    extra_cell = np.minimum((counts + 1) / (unshifted_counts + 1), 1)
     noise = (overlap + np.diag(extra_cell**2)) / np.sqrt(outer(counts + extra_cell))
     return Linearised(kind, reference_root, point, offset, slopes, roots, noise)
 
@@ -204,18 +209,18 @@ def _counted_change(probabilities: np.ndarray, variation: DonorVariation) -> np.
 def linearised_at_mean(probabilities: np.ndarray, variation: DonorVariation) -> list[Linearised]:
     """For each kind of sample, take Gauss-Newton steps from counting to the posterior's mean."""
     reference_root = reference_error_root(probabilities, variation)
+    counts = _counts(probabilities)
+    counted_change = _counted_change(probabilities, variation)
     found = []
     for kind in kinds(variation.prevalence):
         # The start has the shift that counting suggests, and the composition that this shift gives.
-        shift = (selected_power(variation) if kind.variance else variation.power) * _counted_change(
-            probabilities, variation
-        )
+        shift = (selected_power(variation) if kind.variance else variation.power) * counted_change
         change = _counted_change(reweighted(probabilities, shift), variation)
         point = np.stack([shift, change, change])
         last_step = np.zeros(point.shape)
         step_size = 1.0
         for _ in range(MAX_STEPS):
-            linear = _linearise(probabilities, variation, kind, reference_root, Point(*point))
+            linear = _linearise(probabilities, counts, variation, kind, reference_root, Point(*point))
             step = np.stack(_Update(linear, variation).mean()) - point
             if step_size * np.abs(step).max() < TOLERANCE:
                 break
