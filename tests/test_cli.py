@@ -1,13 +1,15 @@
 import gzip
+import shlex
 import sys
 import warnings
+from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 import typer
-from helpers import KEYS, estimated, simulated, two_studies
+from helpers import KEYS, black_box, estimated, noisy, simulated, two_studies
 from numpy.testing import assert_allclose
 from scipy import io
 
@@ -23,7 +25,7 @@ def cellprev(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["cellprev", *line.split()])
+        monkeypatch.setattr(sys, "argv", ["cellprev", *shlex.split(line)])
         with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, capsys.readouterr().err
@@ -56,6 +58,53 @@ def test_run_with_an_atlas_then_compare(cellprev, tmp_path):
     page = (tmp_path / "compared" / "report.html").read_text("utf-8")
     assert "Differences between groups" in page
     assert "intervals that held" in page
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--group-key age", {"group_key": "age"}),
+        ("--group-key band --pair all", {"group_key": "band", "pairs": "all"}),
+        (
+            "--group-key dose --pair '10 vs 2' --among A --among B",
+            {"group_key": "dose", "pairs": [(10, 2)], "among": ["A", "B"]},
+        ),
+        (
+            "--design '~ arm * visit + age + donor' --test arm:visit --donor-key donor --baseline post",
+            {"design": "~ arm * visit + age", "test": "arm:visit", "donor_key": "donor", "baseline": "post"},
+        ),
+        (
+            "--group-key arm --numerator A --denominator B --denominator C",
+            {"group_key": "arm", "ratio": ("A", ["B", "C"])},
+        ),
+    ],
+)
+def test_designs_give_the_result_of_the_api(cellprev, flags, options):
+    adata = black_box(noisy(3), np.random.default_rng(0).dirichlet([9, 9, 9], 12), 12, n_cells=200)
+    save(adata, "cells.h5ad")
+    facts = pd.DataFrame(
+        {
+            "arm": np.repeat(["drug", "placebo"], 6),
+            "visit": ["pre", "post"] * 6,
+            "donor": np.repeat(np.arange(6), 2),
+            "age": np.repeat([31, 45.5, 62, 38, 70, 54], 2),
+            "dose": [0, 2, 10] * 4,
+            "band": ["<40", "40-60", ">60"] * 4,
+        },
+        pd.Index(adata.obs["sample"].cat.categories, name="sample"),
+    )
+    facts.to_csv("facts.csv")
+    estimate = "run cells.h5ad --label-key cell_type --prediction-key predicted --no-report"
+    assert cellprev(f"{estimate} --samples facts.csv {flags} --out at_once") == (0, "")
+    assert cellprev(f"{estimate} --out plain") == (0, "")
+    assert cellprev(f"compare plain --samples facts.csv {flags} --out later") == (0, "")
+
+    adata.obs = adata.obs.join(facts, on="sample")
+    cpv.tl.prevalence(adata, **KEYS, prediction_key="predicted")
+    cpv.tl.compare(adata, **options)
+    for folder in "at_once", "later":
+        pd.testing.assert_frame_equal(cpv.get.comparison(read_result(Path(folder))), cpv.get.comparison(adata))
+    assert list(pd.read_csv("later/group_shares.csv")) == list(cpv.get.group_shares(adata))
 
 
 @pytest.mark.parametrize("barcodes", ["unique", "repeated", "formulas"])
@@ -194,7 +243,13 @@ def test_python_names_arguments_again_after_a_command(cellprev, cohort):
 def facts(tmp_path, content):
     save(ad.AnnData(obs=pd.DataFrame({"sample": ["007", "b"]}, ["c1", "c2"])), str(tmp_path / "a.h5ad"))
     (tmp_path / "facts.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    options = {"sample_key": "sample", "labels": None, "cell_keys": [], "sample_keys": ["arm"], "covariates": ["age"]}
+    options = {
+        "sample_key": "sample",
+        "labels": None,
+        "cell_keys": [],
+        "sample_keys": ["arm"],
+        "covariates": {"age": False},
+    }
     return (
         load([tmp_path / "a.h5ad"], samples=tmp_path / "facts.csv", **options)[0]
         .obs[["arm", "age"]]

@@ -7,6 +7,8 @@ from scipy import stats
 
 import cellprev as cpv
 
+pytestmark = pytest.mark.filterwarnings("ignore:Many types changed", "ignore:Batch and group")
+
 BASE = np.array([2, 1, 3, 3, 2, 2])
 
 
@@ -73,7 +75,7 @@ def test_repeats_of_a_donor_are_not_more_donors():
 
 def test_covariate_explains_a_difference_and_three_groups():
     group = np.repeat(["a", "b", "c"], 8)
-    age = np.random.default_rng(0).normal(50, 8, 24) + 20 * (group == "b")
+    age = np.random.default_rng(0).normal(50, 8, 24) + 30 * (group == "b")
     folds = rising(group == "c", kind=2) * rising(np.ones(24), np.exp((age[:, None] - 50) / 25))
     adata = study(folds, group=group, age=age, site=["x", "y"] * 12)
     assert found(compared(adata)) == ["A", "C"]
@@ -107,19 +109,15 @@ def test_correcting_removes_most_of_a_leak_that_counting_reports(leaky):
     assert ours.at["B", "effect"] < counting.at["B", "effect"] / 3
 
 
-UNDER_CORRECTS = pytest.mark.xfail(
-    reason="The default leaves part of the leak in B's effect.",
-    raises=AssertionError,
-    strict=True,
-)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["rir", pytest.param("hierarchical", marks=UNDER_CORRECTS)])
+@pytest.mark.parametrize("method", ["rir", "hierarchical"])
 def test_leak_into_an_unchanged_type_is_not_reported(leaky, method):
     unchanged = leaky[method].loc["B"]
     assert unchanged["significant"].mean() <= 0.05
     assert abs(unchanged["effect"].mean()) < 0.05
+    risen = leaky[method].loc["A"]
+    assert risen["effect"].mean() == pytest.approx(np.log(4), rel=0.05)
+    assert ((risen["lower"] < np.log(4)) & (np.log(4) < risen["upper"])).mean() >= 0.9
 
 
 def assert_calibrated_on_random_groups(adata, n_runs=400):

@@ -62,7 +62,7 @@ def test_report_keeps_names_as_text(result, tmp_path):
     assert "&lt;b&gt;bold&lt;/b&gt;" in page
     assert "Ziegler A, Czyż P (2024)" in page
     images = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall('base64,([^"]+)', page)]
-    assert len(images) == 5
+    assert len(images) == 6
     assert set(AWKWARD) <= set(images[0].itertext())
     with (tmp_path / "prevalence.csv").open(encoding="utf-8") as file:
         rows = list(csv.reader(file))

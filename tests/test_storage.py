@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import warnings
 from pathlib import Path
 
 import anndata as ad
@@ -17,6 +18,7 @@ from cellprev._reference import schema
 FORMAT_1 = Path(__file__).parent / "data" / "format1"
 FORMAT_2 = Path(__file__).parent / "data" / "format2"
 FORMAT_3 = Path(__file__).parent / "data" / "format3"
+FORMAT_4 = Path(__file__).parent / "data" / "format4"
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
@@ -128,6 +130,28 @@ def test_format_3_keeps_opening(written_on):
     reference = cpv.read_reference(FORMAT_3 / f"{written_on}.ref.h5")
     cpv.tl.prevalence(query, sample_key="sample", reference=reference, checked_key="checked")
     assert_allclose(cpv.get.composition(query), stored, atol=0.03)
+
+
+@pytest.mark.parametrize("written_on", ["oldest", "newest"])
+def test_format_4_keeps_opening(written_on):
+    """The same holds for these, which have a comparison of two arms' changes. References have no format 4."""
+    adata = ad.read_h5ad(FORMAT_4 / f"{written_on}.h5ad")
+    expected = pd.read_csv(FORMAT_4 / f"{written_on}.csv", keep_default_na=False)
+    pd.testing.assert_frame_equal(cpv.get.comparison(adata), expected, check_dtype=False, rtol=1e-4)
+    assert len(cpv.get.group_shares(adata)) == 12
+    cpv.tl.compare(adata, design="~ arm * visit", test="arm:visit", donor_key="donor")
+    assert_allclose(cpv.get.comparison(adata)["effect"], expected["effect"], atol=0.1)
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_an_old_comparison_is_reported_and_can_be_made_again(folder):
+    adata = ad.read_h5ad(folder / "newest.h5ad")
+    assert cpv.get.comparison(adata)["share"].isna().all()
+    assert "Differences between groups" in cpv.report.html(adata)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cpv.CellprevWarning)
+        cpv.tl.compare(adata, group_key=cpv.get.settings(adata, key="comparison")["group_key"])
+    assert cpv.get.comparison(adata)["share"].between(0, 1).all()
 
 
 def test_saved_reference_holds_no_cells_expression(cohort):

@@ -1,7 +1,9 @@
 """Input as users bring it, checked and brought into one form. Every public function reads AnnData through here."""
 
 from . import obs, outputs
-from .design import Design, read_design
+from .contrasts import Pairs
+from .controls import control
+from .design import Design, Question, design_of, numbers_or_groups, read_design, sample_values
 from .expression import BLOCK_CELLS, Expression, find_expression
 from .genes import Genes, Orthologues, are_row_numbers
 from .obs import Coded, positions, tally
@@ -21,10 +23,15 @@ __all__ = [
     "Keys",
     "Orthologues",
     "Outputs",
+    "Pairs",
+    "Question",
     "Study",
     "are_row_numbers",
     "check_writable",
+    "control",
+    "design_of",
     "find_expression",
+    "numbers_or_groups",
     "obs",
     "outputs",
     "positions",
@@ -32,6 +39,7 @@ __all__ = [
     "read_design",
     "read_table",
     "root_seed",
+    "sample_values",
     "tally",
     "write",
 ]

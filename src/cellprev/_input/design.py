@@ -1,6 +1,7 @@
 """Facts about samples as the design of a regression."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,79 +10,186 @@ from anndata import AnnData
 
 from .._messages import examples, warn
 from .._spelling import option
-from . import obs
+from ..core import Replicates
+from . import formula, obs
+from .contrasts import Contrast, Pairs, Variable, contrasts, with_baselines
 
 MAX_LEVELS = 200
 
 
+class Question(NamedTuple):
+    """The options of `tl.compare` that say what is to be tested."""
+
+    group_key: str | None = None
+    design: str | None = None
+    test: str | None = None
+    covariates: obs.Names = None
+    donor_key: str | None = None
+    baseline: Any = None
+    pairs: Pairs = None
+
+    @property
+    def names_groups(self) -> bool:
+        """Whether values of `group_key` are named, which makes them groups even if they are numbers."""
+        return self.design is None and (self.baseline is not None or self.pairs is not None)
+
+    def terms(self) -> list[formula.Term]:
+        """Return the terms of the regression, each once."""
+        if self.group_key is None and self.design is None:
+            raise ValueError(f"Name a column of groups in {option('group_key')}, or give a {option('design')}.")
+        terms = [] if self.design is None else formula.parse(self.design, "design")
+        keys = dict.fromkeys([*obs.as_list(self.group_key), *obs.as_list(self.covariates)])
+        return [formula.term_of(key) for key in keys if key not in formula.columns_of(terms)] + terms
+
+    def columns(self) -> list[str]:
+        """Return the columns of `obs` that the terms read."""
+        return formula.columns_of(self.terms())
+
+    def tested(self) -> tuple[str, ...]:
+        """Return the columns of the tested term."""
+        terms = self.terms()
+        test = self.group_key if self.test is None else self.test
+        if test in formula.columns_of(terms):
+            return (str(test),)
+        if test is None:
+            named = [term for term in terms if term.columns != (self.donor_key,)]
+        else:
+            named = formula.parse(test, "test")
+        if len(named) != 1 or not any(set(named[0].columns) == set(term.columns) for term in terms):
+            raise ValueError(f"{option('test')} must name one of the design's terms: {examples(terms, 20)}.")
+        return named[0].columns
+
+    def argument(self, column: str) -> str:
+        """Return the option that names a column."""
+        if column == self.group_key:
+            return "group_key"
+        return "covariates" if column in obs.as_list(self.covariates) else "design"
+
+
 class Design(NamedTuple):
-    """A comparison of groups, for the samples that are in one."""
+    """A regression on the samples that have a value in the tested columns. A group is one combination of those."""
 
-    has_group: np.ndarray  # marks those among the samples that were asked for
-    matrix: np.ndarray  # a column for each of `groups`, then the intercept and the covariates
-    donors: np.ndarray  # as codes
-    groups: np.ndarray  # all but the baseline
-    baseline: str
+    samples: np.ndarray
+    replicates: Replicates
+    variables: list[Variable]
+    groups: np.ndarray  # their names
+    group_rows: np.ndarray  # the mean row of the design matrix, were all samples in that group
+    n_donors: np.ndarray  # behind each group. At both ends of a trend, it counts all
+    contrasts: list[Contrast]
+    further_weights: np.ndarray  # of the contrasts that only the test over all groups takes
 
-
-def _indicators(coded: obs.Coded, baseline: int = 0) -> np.ndarray:
-    one_hot = np.eye(len(coded.names))[coded.codes]
-    return np.delete(one_hot, baseline, axis=1)
-
-
-def _covariate_columns(values: pd.Series) -> np.ndarray:
-    """Standardise numbers, and code anything else as categories. A constant gives no column."""
-    if pd.api.types.is_numeric_dtype(values):
-        numbers = values.to_numpy(float, na_value=np.nan)
-        missing = ~np.isfinite(numbers)
-        columns = np.where(missing, 0, numbers)[:, None]
-        columns = (columns - columns.mean()) / (columns.std() or 1)
-    else:
-        coded = obs.encode(values, "covariates", MAX_LEVELS, fold=True)
-        missing = coded.codes < 0
-        columns = _indicators(coded)
-    if missing.any():
-        raise ValueError(f"The covariate {values.name!r} is missing in the samples {examples(values.index[missing])}.")
-    return columns[:, columns.any(0)]
+    @property
+    def contrast_rows(self) -> np.ndarray:
+        """The contrasts of the coefficients: first those that are reported, and then the further ones."""
+        return np.vstack([*(contrast.weights for contrast in self.contrasts), self.further_weights]) @ self.group_rows
 
 
-def read_design(
-    adata: AnnData,
-    samples: np.ndarray,
-    *,
-    sample_key: str,
-    group_key: str,
-    donor_key: str | None,
-    covariates: Sequence[str],
-    baseline: Any,
-) -> Design:
-    """Read the named samples' groups, donors and covariates from `obs`."""
+def sample_values(adata: AnnData, sample_key: str, columns: dict[str, str]) -> pd.DataFrame:
+    """Return each sample's value in some columns of `obs`, which are given with the options that name them."""
     units = obs.units(adata, sample_key, "sample_key")
+    return pd.DataFrame({key: obs.per_sample(obs.column(adata, key, name), units) for key, name in columns.items()})
 
-    def per_sample(key: str, argument: str) -> pd.Series:
-        return obs.per_sample(obs.column(adata, key, argument), units).loc[samples]
 
-    groups = obs.encode(per_sample(group_key, "group_key"), "group_key", MAX_LEVELS, fold=True)
-    has_group = groups.codes >= 0
-    groups = groups.take(has_group)
-    if len(groups.names) < 2:
+def numbers_or_groups(values: pd.Series, argument: str, *, as_groups: bool = False) -> pd.Series:
+    """Return a column as floats, or else as categories. Either has NaN where a value is missing."""
+    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values) and not as_groups:
+        numbers = values.to_numpy(float, na_value=np.nan)
+        return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan), values.index, name=values.name)
+    if pd.api.types.is_numeric_dtype(values):
+        values = values.astype("category")  # so that they are in the order of their values
+    coded = obs.encode(values, argument, MAX_LEVELS, fold=True)
+    return pd.Series(pd.Categorical.from_codes(coded.codes, coded.names.tolist()), values.index, name=values.name)
+
+
+def read_design(adata: AnnData, samples: np.ndarray, sample_key: str, question: Question) -> Design:
+    """Read the named samples' facts from `obs`."""
+    facts = sample_values(adata, sample_key, {key: question.argument(key) for key in question.columns()})
+    if question.donor_key is not None:
+        donors = obs.units(adata, question.donor_key, "donor_key")
+        cell_donors = pd.Series(donors.names[donors.codes], name=question.donor_key)
+        facts[question.donor_key] = obs.per_sample(cell_donors, obs.units(adata, sample_key, "sample_key"))
+    return design_of(facts.loc[samples], question)
+
+
+def design_of(facts: pd.DataFrame, question: Question) -> Design:
+    """Lay out the regression, given a row of facts for each sample."""
+    tested = question.tested()
+    # Each donor has an intercept of its own anyway.
+    terms = [term for term in question.terms() if question.donor_key not in set(term.columns) - set(tested)]
+    table = _complete_rows(facts[formula.columns_of(terms)], question, tested)
+    constant = set(table.columns[table.nunique() < 2])
+    for column in constant.intersection(tested):
         raise ValueError(
-            f"{option('group_key', group_key)} must hold two or more groups, but has {examples(groups.names)}."
+            f"{option(question.argument(column), column)} must hold two or more groups, but has "
+            f"{examples(table[column].unique())}."
         )
-    if not has_group.all():
-        warn(f"The samples {examples(samples[~has_group])} have no {group_key!r}, and are left out.")
-    baseline_code = 0 if baseline is None else int(obs.positions([baseline], groups.names)[0])
-    if baseline_code < 0:
-        raise ValueError(f"{option('baseline', baseline)} is not among the groups {examples(groups.names, 20)}.")
+    matrix = formula.ModelMatrix([term for term in terms if constant.isdisjoint(term.columns)], table)
+    _check_matrix(matrix, table)
 
-    donors = np.arange(has_group.sum())
-    if donor_key is not None:
-        cell_donors = pd.Series(obs.units(adata, donor_key, "donor_key").codes, name=donor_key)
-        donors, _ = pd.factorize(obs.per_sample(cell_donors, units).loc[samples[has_group]])
+    variables = [Variable.read(table[column], is_categorical=matrix.is_categorical(column)) for column in tested]
+    variables = with_baselines(variables, question.baseline)
+    reported, further_weights = contrasts(variables, question.pairs)
+    donors = np.arange(len(table))
+    if question.donor_key is not None:
+        donors, _ = pd.factorize(facts.loc[table.index, question.donor_key])
 
-    terms = [_indicators(groups, baseline_code), np.ones((len(donors), 1))]
-    terms += [_covariate_columns(per_sample(key, "covariates")[has_group]) for key in covariates]
-    matrix = np.hstack(terms)
-    if np.linalg.matrix_rank(matrix) < matrix.shape[1]:
-        raise ValueError(f"The covariates {examples(covariates)} cannot be told apart from the groups or each other.")
-    return Design(has_group, matrix, donors, np.delete(groups.names, baseline_code), str(groups.names[baseline_code]))
+    names, rows, n_donors = [], [], []
+    for levels in product(*(range(len(variable.names)) for variable in variables)):
+        group = list(zip(variables, levels, strict=True))
+        names.append(", ".join(variable.names[level] for variable, level in group))
+        rows.append(matrix.mean_row({variable.column: variable.values[level] for variable, level in group}))
+        is_member = np.all([variable.is_trend | (variable.codes == level) for variable, level in group], axis=0)
+        n_donors.append(len(set(donors[is_member])))
+    _, strata = np.unique([variable.codes for variable in variables], axis=1, return_inverse=True)
+    replicates = Replicates(matrix.values, donors, strata.ravel())
+    if replicates.residual_df < 1:
+        raise ValueError("There are too few donors for these groups and covariates: none is left to measure scatter.")
+    return Design(
+        samples=table.index.to_numpy(str),
+        replicates=replicates,
+        variables=variables,
+        groups=np.array(names),
+        group_rows=np.array(rows),
+        n_donors=np.array(n_donors),
+        contrasts=reported,
+        further_weights=further_weights,
+    )
+
+
+def _complete_rows(facts: pd.DataFrame, question: Question, tested: Sequence[str]) -> pd.DataFrame:
+    """Leave out the samples that are in no group. Any other missing value is an error."""
+    table = facts.copy()
+    for column in facts:
+        as_groups = question.names_groups and column in tested
+        table[column] = numbers_or_groups(facts[column], question.argument(column), as_groups=as_groups)
+    for column in tested:
+        is_missing = table[column].isna()
+        if is_missing.any() and table[column].nunique() > 1:
+            warn(f"The samples {examples(table.index[is_missing])} have no {column!r}, and are left out.")
+        table = table[~is_missing].copy()
+    for column, values in table.items():
+        if values.isna().any():
+            raise ValueError(
+                f"The covariate {column!r} is missing in the samples {examples(table.index[values.isna()])}."
+            )
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            table[column] = values.cat.remove_unused_categories()
+    return table
+
+
+def _check_matrix(matrix: formula.ModelMatrix, table: pd.DataFrame) -> None:
+    is_broken = ~np.isfinite(matrix.values)
+    if is_broken.any():
+        raise ValueError(
+            f"{examples(matrix.names[is_broken.any(0)])} is not a finite number in the samples "
+            f"{examples(table.index[is_broken.any(1)])}."
+        )
+    # A column that those before it explain has nothing left on the diagonal.
+    left = np.abs(np.linalg.qr(matrix.values).R.diagonal())
+    left = np.pad(left, (0, len(matrix.names) - len(left)))
+    is_redundant = left <= 1e-9 * np.linalg.norm(matrix.values, axis=0)
+    if is_redundant.any():
+        raise ValueError(
+            f"{examples(matrix.names[is_redundant])} cannot be told apart from the groups or the other terms, or has "
+            f"no samples. Leave that term out. If it names donors, pass it as {option('donor_key')}."
+        )

@@ -2,7 +2,7 @@
 
 from .checks import fit_to_checks, refuse_conflicts
 from .cohort import quantify
-from .confounding import batch_confounding
+from .comparing import compare_counts
 from .cross_validation import REGIMES, cross_validate
 from .fit import MAX_CONDITION, MAX_DRAWS, MergeOption, Options, Settings, draws_to_keep
 from .methods import METHODS, method_names, warn_of_unread_options
@@ -15,7 +15,7 @@ __all__ = [
     "MergeOption",
     "Options",
     "Settings",
-    "batch_confounding",
+    "compare_counts",
     "cross_validate",
     "draws_to_keep",
     "fit_to_checks",

@@ -36,11 +36,16 @@ def _add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, settin
     unlabelled_share = n_unlabelled / n_cells
     was_fitted = n_unlabelled > 0
     rng = settings.rng("known")
-    estimates = {}
+
+    def of_all_cells(of_unlabelled: np.ndarray) -> np.ndarray:
+        shares = counts / n_cells[:, None]
+        shares[was_fitted] += of_unlabelled * unlabelled_share[was_fitted, None]
+        return shares
+
+    estimates = {scope: of_all_cells(fit.estimates[scope]) for scope in SCOPES}
+    unshrunk = estimates["cells"] if fit.unshrunk is None else of_all_cells(fit.unshrunk)
     draws = {}
     for scope in SCOPES:
-        estimates[scope] = counts / n_cells[:, None]
-        estimates[scope][was_fitted] += fit.estimates[scope] * unlabelled_share[was_fitted, None]
         n_draws = fit.draws[scope].shape[1]
         draws[scope] = np.zeros((n_samples, n_draws, n_groups), np.float32)
         draws[scope][was_fitted] = fit.draws[scope]
@@ -56,7 +61,7 @@ def _add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, settin
     for name, values in fit.diagnostics.items():
         diagnostics[name] = np.full(n_samples, np.nan)
         diagnostics[name][was_fitted] = values
-    return MethodResult(fit.merge, estimates, draws, diagnostics)
+    return MethodResult(fit.merge, estimates, unshrunk, draws, diagnostics)
 
 
 def _write_cell_probabilities(query: Query, fit: Fit, out: np.ndarray) -> None:

@@ -1,46 +1,73 @@
-"""Whether a difference between groups could be one of batch, which moves a classifier's errors and not the cells."""
+"""Whether a difference between groups could come from how their cells were labelled, and not from the cells."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from .._input import Design
 from .._messages import examples
-from .._result import SampleAdaptation
+from .._result import PrevalenceResult
+from ..core import Replicates, imbalance
 
 MIN_F = 4.0  # of the groups' offsets. Summed over many features, it is close to one by chance
-MIN_SEPARATION = 1.0  # squared distance between groups, in units of a sample's squared distance from its own group
+NOTABLE = 0.1  # of one sample's variance: a smaller addition to the error is made without a word
 
 
-def batch_confounding(adaptation: SampleAdaptation, design: Design) -> str:
-    """Return why batch and group cannot be told apart, or nothing. `adaptation` is of the design's samples."""
-    n_groups = len(design.groups)
-    was_estimated = ~np.isnan(adaptation.offsets).any(1)
-    names, batches = np.unique(adaptation.batch, return_inverse=True)
-    by_batch = np.eye(len(names))[batches]
-    groups = design.matrix[:, :n_groups]
-    if (
-        was_estimated.any()
-        and len(names) > 1
-        and np.linalg.matrix_rank(np.c_[by_batch, groups]) < len(names) + n_groups
-    ):
-        return f"the groups are in different batches ({examples(names)})"
-    if not adaptation.offsets.size or not was_estimated.any():
-        return ""
+class Confounding(NamedTuple):
+    """What goes with a design's contrasts."""
 
-    offsets = adaptation.offsets[was_estimated].astype(float)
-    full = np.c_[design.matrix, by_batch][was_estimated]
-    within, within_df = _residual_squares(full, offsets)
-    total, total_df = _residual_squares(full[:, n_groups:], offsets)
+    kinds: np.ndarray  # as in `core.Labelling`
+    unlikeness: np.ndarray
+    reasons: list[str]  # for each contrast, why batch and group cannot be told apart, or ""
+
+
+def confounding(result: PrevalenceResult, replicates: Replicates, contrasts: np.ndarray) -> Confounding:
+    """Set each contrast against the samples' batches, flags, labels and looks. `result` is of the design's samples."""
+    is_estimated = result.n_labelled < result.n_cells / 2
+    names, batches = np.unique(result.adaptation.batch, return_inverse=True)
+    is_flagged = result.reasons != ""
+    causes = {
+        f"the groups are in different batches ({examples(names)})": batches,
+        "the flagged samples fall mostly in one group": is_flagged,
+    }
+    unlikeness = np.array([_unlikeness(result, replicates, batches, contrast) for contrast in contrasts])
+    reasons = []
+    for contrast, unlike in zip(contrasts, unlikeness, strict=True):
+        weights = replicates.plain_weights(contrast)
+        weights = weights / weights.clip(0).sum()
+        of_labels = imbalance(weights, np.where(is_estimated, 0, -1)).sum()
+        gains = {
+            text: imbalance(weights, np.where(is_estimated, codes, -1)).sum() - of_labels
+            for text, codes in causes.items()
+        }
+        gains["the labelled samples fall mostly in one group"] = of_labels
+        gains["cells of the same types look different in the groups, as after another protocol or a treatment"] = unlike
+        reasons.append("; ".join(text for text, gain in gains.items() if gain > NOTABLE))
+    return Confounding(np.where(is_estimated, 2 * batches + is_flagged, -1), unlikeness, reasons)
+
+
+def _unlikeness(result: PrevalenceResult, replicates: Replicates, batches: np.ndarray, contrast: np.ndarray) -> float:
+    """Return the squared distance between the offsets of a contrast's sides, as a share of that between two samples."""
+    offsets = result.adaptation.offsets
+    has_offset = ~np.isnan(offsets).any(1)
+    if not offsets[has_offset].size:
+        return 0.0
+    offsets = offsets[has_offset].astype(float)
+    basis, _ = replicates.orthogonal
+    plain = replicates.plain_weights(contrast)
+    by_batch = np.eye(batches.max() + 1)[batches]
+    other_terms = np.c_[replicates.fitted(basis.T, without=plain).T, by_batch][has_offset]
+    sides = (plain / np.linalg.norm(plain))[has_offset, None]
+    total, total_df = _residual_squares(other_terms, offsets)
+    within, within_df = _residual_squares(np.c_[other_terms, sides], offsets)
     if within_df < 1 or total_df == within_df or not within:
-        return ""
-    f_statistic = (total - within) / (total_df - within_df) / (within / within_df)
+        return 0.0
+    f_statistic = (total - within) / (within / within_df)
     # Two groups of equal size at a squared distance d add n * d / 4 to the sum of squares.
-    separation = 4 * (f_statistic - 1) / len(offsets)
-    if f_statistic > MIN_F and separation > MIN_SEPARATION:
-        return "cells of the same types look different in the groups, as after another protocol or a treatment"
-    return ""
+    distance = (f_statistic - 1) * (plain**2).sum() / plain.clip(0).sum() ** 2
+    return float(min(distance / 2, 1)) if f_statistic > MIN_F else 0.0
 
 
 def _residual_squares(design: np.ndarray, values: np.ndarray) -> tuple[float, int]:
     """Return the sum of squares that a least-squares fit leaves, and its degrees of freedom."""
-    coefficients, _, rank, _ = np.linalg.lstsq(design, values)
+    coefficients, _, rank, _ = np.linalg.lstsq(design, values, rcond=1e-9)
     return float(((values - design @ coefficients) ** 2).sum()), len(values) - int(rank)

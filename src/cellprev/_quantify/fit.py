@@ -78,6 +78,7 @@ class Fit(NamedTuple):
     draws: dict[str, np.ndarray]  # by scope, (n_biopsies, n_draws, n_groups)
     diagnostics: dict[str, np.ndarray]  # by name, (n_biopsies,)
     cell_probabilities: Callable[[int], np.ndarray] | None = None  # of a biopsy by number, if the method has its own
+    unshrunk: np.ndarray | None = None  # the estimates without their pull toward the reference, if they have one
 
 
 def for_both_scopes(values: np.ndarray) -> dict[str, np.ndarray]:

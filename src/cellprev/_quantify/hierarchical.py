@@ -21,6 +21,7 @@ from ..core import (
     population_draws,
     rates,
     shared_evidence,
+    unshrunk,
     with_disputed_cells,
     with_moved_boundaries,
     with_novel_cells,
@@ -40,6 +41,7 @@ class _Batch(NamedTuple):
 
 class _BiopsyFit(NamedTuple):
     estimate: np.ndarray
+    unshrunk: np.ndarray
     cell_draws: np.ndarray
     population_draws: np.ndarray
     sharpness: float
@@ -68,6 +70,7 @@ def fit_hierarchical(query: Query, settings: Settings) -> Fit:
         },
         diagnostics={"ess": np.full(len(fits), float(settings.n_draws))},  # the draws are independent
         cell_probabilities=partial(_cell_probabilities, query, fits),
+        unshrunk=np.stack([fit.unshrunk for fit in fits]),
     )
 
 
@@ -125,6 +128,11 @@ def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Gene
     else:
         found = Composition(np.zeros(n_known), np.zeros((len(batch.noise), n_known)), 1.0, np.zeros(n_known))
 
+    pull = np.zeros(len(query.reference.types))
+    if is_modelled.any() and not model.has_checks:  # checked cells have set the shift, which EM would forget
+        freed = unshrunk(cells.probabilities[is_modelled], found.expected, model.variation.prevalence)
+        pull[:n_known] = found.expected - freed
+
     if batch.boundaries is not None:
         found.draws[:, :n_known] = with_moved_boundaries(found.draws[:, :n_known], batch.boundaries, rng)
     if not model.has_checks and (query.has_novel_type or novelty.any()):
@@ -136,6 +144,7 @@ def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Gene
     checked = _checked_counts(query, biopsy)
     return _BiopsyFit(
         estimate=rates(found.expected + checked),
+        unshrunk=rates((found.expected - pull).clip(0) + checked),
         cell_draws=(draws + checked) / len(biopsy.places),
         population_draws=population_draws(draws + checked, rng),
         sharpness=found.sharpness,

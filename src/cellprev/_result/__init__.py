@@ -1,10 +1,10 @@
 """Typed results, and the only code that knows their layout in `uns`."""
 
 from .adaptation import NOT_IN_REFERENCE, NovelPopulation, SampleAdaptation
-from .comparison import ComparisonResult
+from .comparison import ComparisonResult, Contrasts, Groups
 from .draws import Draws
 from .findings import describe_adaptation
-from .layout import Stored, load, load_probabilities, store, store_labels, store_probabilities
+from .layout import Stored, encode_option, load, load_probabilities, store, store_labels, store_probabilities
 from .prevalence import SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, concatenate
 from .validation import ValidationResult
 
@@ -13,7 +13,9 @@ __all__ = [
     "SCOPES",
     "ComparisonResult",
     "ConfusionResult",
+    "Contrasts",
     "Draws",
+    "Groups",
     "Merge",
     "MethodResult",
     "NovelPopulation",
@@ -23,6 +25,7 @@ __all__ = [
     "ValidationResult",
     "concatenate",
     "describe_adaptation",
+    "encode_option",
     "load",
     "load_probabilities",
     "store",

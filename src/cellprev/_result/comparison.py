@@ -1,52 +1,52 @@
 """Differences between groups, with their tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import proportion
-from ..core import Interval
+from ..core import Effects, TypicalShares
+
+
+class Contrasts(NamedTuple):
+    """What is set against what. Each array has an entry for each contrast."""
+
+    groups: np.ndarray
+    baselines: np.ndarray
+    phrases: np.ndarray  # what follows "higher" or "lower"
+    sides: np.ndarray  # the places of the two among the `Groups`, (n_contrasts, 2)
+    notes: np.ndarray  # what a reader must know, or ""
+
+
+class Groups(NamedTuple):
+    """The groups of the tested term."""
+
+    names: np.ndarray
+    n_donors: np.ndarray
+    shares: TypicalShares
 
 
 @dataclass(frozen=True)
 class ComparisonResult:
-    """Each type's change in log-ratio from the baseline to each other group, as arrays `(n_groups, n_types)`."""
+    """Each type's changes, as arrays `(n_contrasts, n_types)`."""
 
     types: np.ndarray
-    groups: np.ndarray
-    effect: np.ndarray
-    standard_error: np.ndarray  # zero for a reference type, which is not tested
-    df: np.ndarray
+    contrasts: Contrasts
+    groups: Groups
+    effects: Effects  # in its log-ratio to the yardstick
+    share_effects: Effects  # in the log-odds of its share
+    overall_p_values: np.ndarray  # of any difference between the groups, (n_types,)
     source_checksum: int  # of the prevalences that were compared
 
-    @property
-    def is_tested(self) -> np.ndarray:
-        return self.standard_error > 0
-
-    @property
-    def p_values(self) -> np.ndarray:
-        """Of two-sided t-tests."""
-        from scipy import stats
-
-        tested = self.is_tested
-        t_statistic = self.effect[tested] / self.standard_error[tested]
-        p_values = np.full(self.effect.shape, np.nan)
-        p_values[tested] = 2 * stats.t.sf(np.abs(t_statistic), self.df[tested])
-        return p_values
-
-    @property
-    def q_values(self) -> np.ndarray:
-        """The p-values after Benjamini and Hochberg's adjustment, over all types and groups."""
-        from scipy import stats
-
-        q_values = self.p_values
-        q_values[self.is_tested] = stats.false_discovery_control(q_values[self.is_tested])
-        return q_values
-
-    def interval(self, level: float) -> Interval:
-        """Return the effects' confidence intervals, which are not adjusted for the number of tests."""
-        from scipy import stats
-
-        proportion("level", level)
-        margin = self.standard_error * stats.t.ppf((1 + level) / 2, self.df)
-        return Interval(self.effect - margin, self.effect + margin)
+    def as_one_ratio(self) -> "ComparisonResult":
+        """Keep the first of two types, whose effects are those of its ratio to the second."""
+        first = np.s_[..., :1]
+        levels, depth, is_of_rest = self.groups.shares
+        return replace(
+            self,
+            types=np.array([" to ".join(self.types)]),
+            groups=self.groups._replace(shares=TypicalShares(levels.take(first), depth[first], is_of_rest[first])),
+            effects=self.effects.take(first),
+            share_effects=self.share_effects.take(first),
+            overall_p_values=self.overall_p_values[first],
+        )

@@ -24,6 +24,15 @@ class Draws(NamedTuple):
     n_cells: np.ndarray
     """Number of cells in each sample."""
 
+    def take(self, rows: np.ndarray) -> "Draws":
+        """Keep some samples."""
+        return self._replace(
+            samples=self.samples[rows],
+            estimates=self.estimates[rows],
+            values=self.values[rows],
+            n_cells=self.n_cells[rows],
+        )
+
     def table(self, level: float, kind: str) -> pd.DataFrame:
         """Return the long table. An interval is stretched to hold the estimate, where a skewed one would not."""
         lower, upper = interval(self.values, level=level, kind=kind)

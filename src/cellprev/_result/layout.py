@@ -12,13 +12,14 @@ from anndata import AnnData
 from .._input import ONE_BATCH, write
 from .._messages import examples
 from .._version import __version__
+from ..core import Effects, TypicalShares
 from .adaptation import NovelPopulation, SampleAdaptation
-from .comparison import ComparisonResult
+from .comparison import ComparisonResult, Contrasts, Groups
 from .prevalence import ConfusionResult, Merge, MethodResult, PrevalenceResult
 from .provenance import Provenance
 from .validation import NUMBER_COLUMNS, TEXT_COLUMNS, ValidationResult
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Entry = dict[str, Any]
 R = TypeVar("R")
@@ -52,6 +53,7 @@ def _encode_method(method: MethodResult, order: int) -> Entry:
         "order": order,  # a file does not keep the order of a dict
         "merge": {"groups": method.merge.groups, "names": method.merge.names, "reasons": method.merge.reasons},
         "estimates": method.estimates,
+        "unshrunk": method.unshrunk,
         "draws": method.draws,
         "diagnostics": method.diagnostics,
     }
@@ -59,7 +61,8 @@ def _encode_method(method: MethodResult, order: int) -> Entry:
 
 def _decode_method(entry: Entry) -> MethodResult:
     merge = Merge(entry["merge"]["groups"], _text(entry["merge"]["names"]), _text(entry["merge"]["reasons"]))
-    return MethodResult(merge, entry["estimates"], entry["draws"], entry["diagnostics"])
+    unshrunk = entry.get("unshrunk", entry["estimates"]["cells"])  # before format 4, there were none
+    return MethodResult(merge, entry["estimates"], unshrunk, entry["draws"], entry["diagnostics"])
 
 
 def _encode_adaptation(adaptation: SampleAdaptation) -> Entry:
@@ -129,24 +132,81 @@ def _decode_prevalence(entry: Entry) -> PrevalenceResult:
     )
 
 
+def _encode_effects(effects: Effects) -> Entry:
+    return {"effect": effects.effect, "error": effects.error, "df": effects.df}
+
+
+def _decode_effects(entry: Entry) -> Effects:
+    return Effects(entry["effect"], entry["error"], entry["df"])
+
+
 def _encode_comparison(result: ComparisonResult) -> Entry:
+    contrasts, groups = result.contrasts, result.groups
     return {
         "types": result.types,
-        "groups": result.groups,
-        "effect": result.effect,
-        "error": result.standard_error,
-        "df": result.df,
+        "groups": contrasts.groups,
+        "baselines": contrasts.baselines,
+        "phrases": contrasts.phrases,
+        "sides": contrasts.sides,
+        "notes": contrasts.notes,
+        **_encode_effects(result.effects),
+        "shares": _encode_effects(result.share_effects),
+        "overall_p_values": result.overall_p_values,
+        "typical": {
+            "names": groups.names,
+            "n_donors": groups.n_donors,
+            **_encode_effects(groups.shares.levels),
+            "depth": groups.shares.depth,
+            "of_rest": groups.shares.is_of_rest,
+        },
         "source": result.source_checksum,
     }
 
 
+def _comparison_as_format_4(entry: Entry) -> Entry:
+    """Before format 4, each group was set against one baseline, and no share or number of donors was kept."""
+    n_groups, n_types = entry["effect"].shape
+    baseline = str(entry["params"]["baseline"])
+    confounding = entry["params"].get("confounding")
+
+    def unknown(n_rows: int) -> Entry:
+        return _encode_effects(Effects(*np.full((3, n_rows, n_types), np.nan)))
+
+    return entry | {
+        "baselines": [baseline] * n_groups,
+        "phrases": [f"in {group} than in {baseline}" for group in entry["groups"]],
+        "sides": np.c_[np.arange(n_groups) + 1, np.zeros(n_groups, int)],
+        "notes": [f"Batch and group cannot be told apart: {confounding}." if confounding else ""] * n_groups,
+        "shares": unknown(n_groups),
+        "overall_p_values": np.full(n_types, np.nan),
+        "typical": {
+            "names": [baseline, *entry["groups"]],
+            "n_donors": np.full(n_groups + 1, np.nan),
+            **unknown(n_groups + 1),
+            "depth": np.ones(n_types),
+            "of_rest": np.zeros(n_types, bool),
+        },
+    }
+
+
 def _decode_comparison(entry: Entry) -> ComparisonResult:
+    if entry["format_version"] < 4:
+        entry = _comparison_as_format_4(entry)
+    typical = entry["typical"]
+    shares = TypicalShares(_decode_effects(typical), typical["depth"], typical["of_rest"])
     return ComparisonResult(
         types=_text(entry["types"]),
-        groups=_text(entry["groups"]),
-        effect=entry["effect"],
-        standard_error=entry["error"],
-        df=entry["df"],
+        contrasts=Contrasts(
+            groups=_text(entry["groups"]),
+            baselines=_text(entry["baselines"]),
+            phrases=_text(entry["phrases"]),
+            sides=entry["sides"],
+            notes=_text(entry["notes"]),
+        ),
+        groups=Groups(_text(typical["names"]), typical["n_donors"], shares),
+        effects=_decode_effects(entry),
+        share_effects=_decode_effects(entry["shares"]),
+        overall_p_values=entry["overall_p_values"],
         source_checksum=int(entry["source"]),
     )
 
@@ -191,7 +251,7 @@ def _decode_provenance(entry: Entry, tool: str) -> Provenance:
     return Provenance(tool, entry.get("sample_key"), columns, _text(entry["samples"]), entry["fingerprints"])
 
 
-def _encode_option(value: Any) -> Any:
+def encode_option(value: Any) -> Any:
     """Return lists and mappings as JSON, since they may hold names that a file could not take as keys."""
     if isinstance(value, np.generic):
         return value.item()
@@ -222,7 +282,7 @@ def store(
         "made_from": _encode_provenance(Provenance.record(adata, kind.name, sample_key, columns)),
     }
     if params is not None:
-        entry["params"] = {name: _encode_option(value) for name, value in params.items()}
+        entry["params"] = {name: encode_option(value) for name, value in params.items()}
     write(adata, uns={key: entry})
 
 

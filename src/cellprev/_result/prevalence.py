@@ -43,6 +43,7 @@ class MethodResult:
 
     merge: Merge
     estimates: dict[str, np.ndarray]  # by scope, (n_samples, n_groups)
+    unshrunk: np.ndarray  # the estimates for comparing groups, which do not lean toward the reference
     draws: dict[str, np.ndarray]  # by scope, (n_samples, n_draws, n_groups)
     diagnostics: dict[str, np.ndarray]  # by name, (n_samples,)
 
@@ -55,6 +56,7 @@ class MethodResult:
         return MethodResult(
             merge=self.merge,
             estimates={scope: values[rows] for scope, values in self.estimates.items()},
+            unshrunk=self.unshrunk[rows],
             draws={scope: values[rows] for scope, values in self.draws.items()},
             diagnostics={name: values[rows] for name, values in self.diagnostics.items()},
         )
@@ -65,6 +67,7 @@ class MethodResult:
         return MethodResult(
             merge=Merge(np.append(groups, len(names)), np.append(names, name), np.append(reasons, "")),
             estimates={scope: np.pad(values, [(0, 0), (0, 1)]) for scope, values in self.estimates.items()},
+            unshrunk=np.pad(self.unshrunk, [(0, 0), (0, 1)]),
             draws={scope: np.pad(values, [(0, 0), (0, 0), (0, 1)]) for scope, values in self.draws.items()},
             diagnostics=self.diagnostics,
         )
@@ -158,6 +161,7 @@ def _concatenate_method(parts: Sequence[MethodResult]) -> MethodResult:
     return MethodResult(
         merge=parts[0].merge,
         estimates={scope: np.concatenate([part.estimates[scope] for part in parts]) for scope in SCOPES},
+        unshrunk=np.concatenate([part.unshrunk for part in parts]),
         draws={scope: np.concatenate([part.draws[scope][:, : n_draws[scope]] for part in parts]) for scope in SCOPES},
         diagnostics={name: np.concatenate([part.diagnostic(name) for part in parts]) for name in diagnostics},
     )

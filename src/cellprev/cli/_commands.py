@@ -19,6 +19,18 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SHOWN_ROWS = 30
+SHOWN_EFFECTS = [
+    "cell_type",
+    "group",
+    "baseline",
+    "baseline_share",
+    "share",
+    "fold_change",
+    "fold_lower",
+    "fold_upper",
+    "q_value",
+    "significant",
+]
 
 
 def _version(asked: bool) -> None:
@@ -127,9 +139,15 @@ def run(
     evidence_key: o.EvidenceKey = None,
     classifier: o.Classifier = "blend",
     unlabelled: o.Unlabelled = None,
-    group_key: Annotated[str | None, Option(help="Column with each sample's group, to compare groups.")] = None,
+    group_key: o.GroupKey = None,
+    design: o.Design = None,
+    test: o.Test = None,
     covariate: o.Covariates = None,
     baseline: o.Baseline = None,
+    pair: o.Pairs = None,
+    among: o.Among = None,
+    numerator: o.Numerator = None,
+    denominator: o.Denominator = None,
     reference_type: o.ReferenceType = None,
     fdr: o.Fdr = 0.05,
     validate: Annotated[bool, Option(help="Check against counting on the labelled donors: four more fits.")] = True,
@@ -140,7 +158,8 @@ def run(
     """Estimate each sample's composition, and write tables, figures and report.html."""
     from .._input import Keys
     from ._checks import CHECKED, add_checks, write_picks
-    from ._inputs import check_design, check_out, is_reference, load, read_cells, write_result
+    from ._comparing import Comparison
+    from ._inputs import check_out, is_reference, load, read_cells, write_result
     from ._sheet import is_sheet, join_sheet
 
     check_out(out)
@@ -158,6 +177,9 @@ def run(
         rng=seed,
     )
     methods = method or ["hierarchical"]
+    comparison = Comparison.from_flags(context.params)
+    if comparison.is_wanted:
+        comparison.question.tested()  # refuses a faulty design before any long work
     if pick_for and pick is None:
         raise typer.BadParameter("it needs a number of cells in --pick.", param_hint="--pick-for")
     if checked and checked_key is None:
@@ -181,7 +203,7 @@ def run(
         if saved_reference is not None and keys == Keys():
             keys = saved_reference.keys
         paths[0] = Path(context.with_resource(TemporaryDirectory(ignore_cleanup_errors=True)), "cohort.h5ad")
-        join_sheet(query, paths[0], sample_key=sample_key, keys=keys, layer=layer, covariates=covariate or [])
+        join_sheet(query, paths[0], sample_key=sample_key, keys=keys, layer=layer, covariates=comparison.measured)
 
     adatas = load(
         paths,
@@ -189,8 +211,8 @@ def run(
         labels=labels,
         samples=samples,
         cell_keys=[label_key, prediction_key, evidence_key, checked_key],
-        sample_keys=[donor_key, group_key, batch_key],
-        covariates=covariate or [],
+        sample_keys=[donor_key, batch_key, *comparison.named],
+        covariates=comparison.measured,
         name=sample_name,
     )
     adata = adatas[0]
@@ -198,7 +220,7 @@ def run(
         add_checks(adata, checked, sample_key, checked_key or CHECKED)
     atlas = adatas[-1]  # the query itself, unless --reference names labelled cells
     validated = None if validation is None else read_cells(validation)
-    check_design(adata, sample_key, group_key, covariate or [])
+    comparison.check(adata, sample_key)
     for stale in "comparison", "validation":
         adata.uns.pop(stale, None)
 
@@ -218,10 +240,8 @@ def run(
         adapt=adapt,
         orthologues=orthologues,
     )
-    if group_key is not None:
-        cpv.tl.compare(
-            adata, group_key=group_key, covariates=covariate, baseline=baseline, reference_type=reference_type, fdr=fdr
-        )
+    if comparison.is_wanted:
+        comparison.run(adata)
     if pick is not None:
         cpv.tl.pick_cells(adata, pick, target=pick_for, rng=seed)
         path = write_picks(adata, sample_key, out)
@@ -333,36 +353,39 @@ def validate(
 
 @app.command()
 def compare(
+    context: typer.Context,
     result: Annotated[
         Path, Argument(help="The folder that 'cellprev run' wrote, or an .h5ad with a result.", show_default=False)
     ],
     out: o.Out,
-    group_key: Annotated[str, Option(help="Column with each sample's group.", show_default=False)],
+    group_key: o.GroupKey = None,
+    design: o.Design = None,
+    test: o.Test = None,
     donor_key: o.DonorKey = None,
     samples: o.Samples = None,
     covariate: o.Covariates = None,
     baseline: o.Baseline = None,
+    pair: o.Pairs = None,
+    among: o.Among = None,
+    numerator: o.Numerator = None,
+    denominator: o.Denominator = None,
     reference_type: o.ReferenceType = None,
     fdr: o.Fdr = 0.05,
 ) -> None:
     """Test which cell types differ between groups of samples, and write the report with the answer."""
+    from ._comparing import Comparison
     from ._inputs import add_sample_metadata, check_out, read_cells, read_result
 
     check_out(out)
+    comparison = Comparison.from_flags(context.params)
     adata = read_result(result)
+    settings = cpv.get.settings(adata)
+    comparison = comparison._replace(donor_key=donor_key or settings["donor_key"])
     if samples is not None:
-        keys = [key for key in (group_key, donor_key) if key]
-        add_sample_metadata([adata], samples, cpv.get.settings(adata)["sample_key"], keys, covariate or [])
-    cpv.tl.compare(
-        adata,
-        group_key=group_key,
-        donor_key=donor_key,
-        covariates=covariate,
-        baseline=baseline,
-        reference_type=reference_type,
-        fdr=fdr,
-    )
-    _show(cpv.get.comparison(adata).sort_values("p_value").drop(columns="p_value"))
+        keys = [*filter(None, [donor_key]), *comparison.named]
+        add_sample_metadata([adata], samples, settings["sample_key"], keys, comparison.measured)
+    comparison.run(adata, donor_key)
+    _show(cpv.get.comparison(adata).sort_values("p_value")[SHOWN_EFFECTS])
     validation = result / "validation.h5ad"
     validated = read_cells(validation) if validation.is_file() else None
     _publish(adata, out, validated)

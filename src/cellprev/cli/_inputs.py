@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -81,13 +81,6 @@ def _holds_other_data(path: Path) -> bool:
         return "X" in file or not has_result
 
 
-def check_design(adata: AnnData, sample_key: str, group_key: str | None, covariates: Sequence[str]) -> None:
-    """Refuse, before any long work, a group or covariate that is missing or varies within a sample."""
-    for key in filter(None, [group_key, *covariates]):
-        values = obs.column(adata, key, "group_key" if key == group_key else "covariates")
-        obs.per_sample(values, obs.units(adata, sample_key, "sample_key"))
-
-
 def read_result(path: Path) -> AnnData:
     """Read the result in a folder that `run` wrote, or in a file."""
     return read_cells(path / "result.h5ad" if (path / "result.h5ad").is_file() else path)
@@ -142,12 +135,16 @@ def add_labels(adatas: Sequence[AnnData], path: Path, keys: Sequence[str]) -> No
                 adata.obs[name] = pd.Categorical(values)
 
 
-def _covariate(values: pd.Series, path: Path) -> pd.Series:
-    """Return numbers or categories, but never numbers taken for categories because of how they are spelled."""
+def _covariate(values: pd.Series, path: Path, *, is_group: bool) -> pd.Series:
+    """Return numbers or categories, but never numbers taken for categories because of how they are spelled.
+
+    Groups may have names such as "<40", as long as those recur.
+    """
     typed = obs.typed(values)
     given = values.dropna()
     number_like = given.map(lambda text: bool(NUMBER_LIKE.fullmatch(text)))
-    if isinstance(typed.dtype, pd.CategoricalDtype) and number_like.mean() > 0.5:
+    names_groups = is_group and given.nunique() <= len(given) / 2
+    if isinstance(typed.dtype, pd.CategoricalDtype) and number_like.mean() > 0.5 and not names_groups:
         unparsed = given[pd.to_numeric(given, errors="coerce").isna()]
         raise ValueError(
             f"The column {values.name!r} of {str(path)!r} looks numeric, but holds {examples(unparsed, 3)}. Write "
@@ -157,9 +154,12 @@ def _covariate(values: pd.Series, path: Path) -> pd.Series:
 
 
 def add_sample_metadata(
-    adatas: Sequence[AnnData], path: Path, sample_key: str, keys: Sequence[str], covariates: Sequence[str]
+    adatas: Sequence[AnnData], path: Path, sample_key: str, keys: Sequence[str], covariates: Mapping[str, bool]
 ) -> None:
-    """Copy the columns named in `keys` and `covariates` from a table with a row per sample."""
+    """Copy the columns named in `keys` and `covariates` from a table with a row per sample.
+
+    The `covariates` may be numbers. Each is mapped to whether it is the column of groups.
+    """
     table = read_table(path, [sample_key], [*keys, *covariates])
     table = table[[sample_key, *(column for column in table if column in [*keys, *covariates])]]
     for adata in adatas:
@@ -171,7 +171,9 @@ def add_sample_metadata(
             raise ValueError(f"{str(path)!r} has no row for {examples(absent)}. It has {examples(table[sample_key])}.")
         for name, values in _lookup(table, sample_key, samples.names.tolist(), path).items():
             values = values.mask(values.map(str).str.casefold().isin(MISSING))
-            values = _covariate(values, path) if name in covariates else values.astype("category")
+            values = (
+                _covariate(values, path, is_group=covariates[name]) if name in covariates else values.astype("category")
+            )
             per_cell = values.iloc[samples.codes]
             adata.obs[name] = per_cell.to_numpy() if values.dtype.kind in "if" else per_cell.array
 
@@ -184,7 +186,7 @@ def load(
     samples: Path | None,
     cell_keys: Sequence[str | None],
     sample_keys: Sequence[str | None],
-    covariates: Sequence[str] = (),
+    covariates: Mapping[str, bool] | None = None,
     name: str | None = None,
 ) -> list[AnnData]:
     """Read cells, and add the columns that tables hold for them.
@@ -203,5 +205,5 @@ def load(
             file_name = path.resolve().name.removesuffix(path.suffix)
             adata.obs[sample_key] = pd.Categorical([file_name] * adata.n_obs)
     if samples is not None:
-        add_sample_metadata(adatas, samples, sample_key, metadata_keys, covariates)
+        add_sample_metadata(adatas, samples, sample_key, metadata_keys, covariates or {})
     return adatas

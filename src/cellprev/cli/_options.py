@@ -7,11 +7,13 @@ from typer import Argument, Option
 
 # The flag that sets each of the API's arguments. Messages name these in their place.
 FLAGS = {
+    "among": "--among",
     "baseline": "--baseline",
     "batch_key": "--batch-key",
     "checked_key": "--checked-key",
     "classifier": "--classifier",
     "covariates": "--covariate",
+    "design": "--design",
     "donor_key": "--donor-key",
     "evidence_key": "--evidence-key",
     "fdr": "--fdr",
@@ -21,14 +23,17 @@ FLAGS = {
     "method": "--method",
     "n_folds": "--folds",
     "orthologues": "--orthologues",
+    "pairs": "--pair",
     "prediction_key": "--prediction-key",
     "probability_key": "--probability-key",
     "query_samples": "--query-sample",
+    "ratio": "--numerator",
     "reference": "--reference",
     "reference_type": "--reference-type",
     "sample_key": "--sample-key",
     "study_key": "--study-key",
     "target": "--pick-for",
+    "test": "--test",
     "unlabelled": "--unlabelled",
     "use_rep": "--use-rep",
 }
@@ -70,7 +75,17 @@ Unlabelled = Annotated[
 ]
 Methods = Annotated[list[str] | None, Option(help="Estimator; by default 'hierarchical'. Repeat it for several.")]
 Covariates = Annotated[list[str] | None, Option(help="Column to adjust the comparison for. Repeat it for several.")]
-Baseline = Annotated[str | None, Option(help="The group that the others are compared with.")]
+GroupKey = Annotated[str | None, Option(help="Column with each sample's group. Numbers are a trend.")]
+Design = Annotated[str | None, Option(help="A formula of the samples' columns, such as '~ arm * visit + age'.")]
+Test = Annotated[str | None, Option(help="The term of --design to test, such as 'arm:visit'.")]
+Baseline = Annotated[
+    list[str] | None,
+    Option(help="The group that the others are compared with. By default, one named like a control. Repeatable."),
+]
+Pairs = Annotated[list[str] | None, Option(help="'all', or groups to compare, such as 'severe vs mild'. Repeatable.")]
+Among = Annotated[list[str] | None, Option(help="Compare the composition of these types alone. Repeatable.")]
+Numerator = Annotated[list[str] | None, Option(help="Test only this type's ratio to --denominator. Repeatable.")]
+Denominator = Annotated[list[str] | None, Option(help="The other side of that ratio. Repeatable.")]
 ReferenceType = Annotated[str | None, Option(help="A type taken to be unchanged. By default, the median type.")]
 Fdr = Annotated[float, Option(help="False discovery rate of the comparison.")]
 Validation = Annotated[Path | None, Option(help="A validation.h5ad from 'cellprev validate', to show in the report.")]

@@ -24,7 +24,9 @@ def is_sheet(path: Path) -> bool:
 
 
 @repeated_names_allowed()
-def join_sheet(path: Path, out: Path, *, sample_key: str, keys: Keys, layer: str | None, covariates: list[str]) -> None:
+def join_sheet(
+    path: Path, out: Path, *, sample_key: str, keys: Keys, layer: str | None, covariates: dict[str, bool]
+) -> None:
     """Write the cells of every row, with the sheet's other columns, on the genes that all of them have.
 
     One biopsy is in memory at a time. Expression is left out where `keys` name something to read in its place.

@@ -16,6 +16,7 @@ from ._checked import SharedEvidence
 from ._counting import outlier_composition, population_draws, pseudocount
 from ._donors import MIN_CELLS, HeldOut, learn_variation
 from ._draws import R_HAT_LIMIT, Interval, Posterior, convergence, interval
+from ._effects import Effects, q_values
 from ._estimators import (
     ESTIMATORS,
     Estimate,
@@ -28,11 +29,22 @@ from ._estimators import (
     resample,
     solve_replicates,
 )
-from ._hierarchical import Cells, Composition, composition, corrected, hierarchical, n_shared_errors, shared_evidence
+from ._gls import Replicates
+from ._hierarchical import (
+    Cells,
+    Composition,
+    composition,
+    corrected,
+    hierarchical,
+    n_shared_errors,
+    shared_evidence,
+    unshrunk,
+)
+from ._labelling import Labelling, imbalance
 from ._novelty import Boundaries, draw_boundaries, with_disputed_cells, with_moved_boundaries, with_novel_cells
 from ._picking import pick_cells
 from ._probabilities import em, gibbs
-from ._regression import log_ratio_effects
+from ._regression import RatioEffects, TypicalShares, log_odds_effects, log_ratio_effects, typical_shares
 from ._separation import Separation, membership, merged, plan_merge, rare_types, separation
 from ._shift import DonorVariation
 
@@ -72,7 +84,12 @@ __all__ += [
     "R_HAT_LIMIT",
     "Boundaries",
     "Cells",
+    "Effects",
+    "Labelling",
+    "RatioEffects",
+    "Replicates",
     "SharedEvidence",
+    "TypicalShares",
     "composition",
     "condition_number",
     "convergence",
@@ -80,6 +97,8 @@ __all__ += [
     "draw_boundaries",
     "fit_inverse_temperature",
     "fit_logistic",
+    "imbalance",
+    "log_odds_effects",
     "log_ratio_effects",
     "matching_bias",
     "membership",
@@ -89,12 +108,15 @@ __all__ += [
     "plan_merge",
     "population_draws",
     "pseudocount",
+    "q_values",
     "rare_types",
     "rates",
     "resample",
     "reweighted",
     "shared_evidence",
     "solve_replicates",
+    "typical_shares",
+    "unshrunk",
     "with_disputed_cells",
     "with_moved_boundaries",
     "with_novel_cells",

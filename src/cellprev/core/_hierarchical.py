@@ -17,6 +17,7 @@ from ._normals import NormalMixture
 from ._shift import UNSEEN_TYPE_SD, DonorVariation, linearised_at_mean, shift_posterior
 
 LEAST_NOVELTY = 1e-3  # checked cells can show that cells are of a new type, although nothing else did
+UNSHRINKING_STEPS = 5  # undo most of the pull where types can be told apart, and add little noise where they cannot
 
 
 class Cells(NamedTuple):
@@ -61,6 +62,17 @@ class Composition(NamedTuple):
 def corrected(probabilities: np.ndarray, sharpness: float, shift: np.ndarray) -> np.ndarray:
     """Return the probabilities under a sample's sharpness and shift."""
     return reweighted(probabilities if sharpness == 1 else tempered(probabilities, sharpness), shift)
+
+
+def unshrunk(probabilities: np.ndarray, counts: np.ndarray, prevalence: np.ndarray) -> np.ndarray:
+    """Undo the pull of estimated `counts` toward the reference's `prevalence`, by a few steps of EM.
+
+    That pull helps one sample. But it is the same in all of a group, so a mean over samples is better without it.
+    """
+    for _ in range(UNSHRINKING_STEPS):
+        odds = (counts / prevalence).astype(probabilities.dtype)
+        counts = odds * (1 / (probabilities @ odds + 1e-30) @ probabilities)
+    return counts
 
 
 def n_shared_errors(n_types: int) -> int:

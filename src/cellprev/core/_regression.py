@@ -3,167 +3,238 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
 
-CORRELATIONS = np.array([0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.98])  # between samples of one donor
-MAX_PRIOR_DF = 10.0
-NEAR_MEDIAN_SDS = 2.5  # types whose change is this close to the median's stand for it
-PSEUDOCOUNT = 2.0  # cells added before the logarithm, which would otherwise be ruled by samples with hardly any cells
+from ._effects import Effects
+from ._gls import Fit, Replicates
+from ._labelling import Labelling, confounded_variance, shared_variance
+from ._moderation import blended, moderated
+from ._rarefied import Rarefied, rarefied, thinned_mean
+from ._weighting import weighted_fit
+from ._yardstick import Yardstick, median_yardstick, named_yardstick
 
-
-class Effects(NamedTuple):
-    """Changes in log-ratio, each `(n_contrasts, n_types)`."""
-
-    effect: np.ndarray
-    error: np.ndarray
-    df: np.ndarray
+MAX_LOG_EXPOSURE = 8.0  # keeps a wild fit of the other terms from overflowing
 
 
-class _Fit(NamedTuple):
-    maps: np.ndarray  # from the samples' values to the coefficients, (n_types, n_terms, n_samples)
-    unscaled: np.ndarray  # the coefficients' variances for a residual variance of one, (n_types, n_terms)
-    variance: np.ndarray
-    deviance: np.ndarray
+class RatioEffects(NamedTuple):
+    """Changes in the types' log-ratios to a yardstick, `(n_contrasts, n_types)`."""
+
+    effects: Effects
+    yardstick_weights: np.ndarray
+    yardstick_change: Effects  # in the log of its share, (n_contrasts,)
 
 
-def _gls(y: np.ndarray, design: np.ndarray, donors: np.ndarray, noise: np.ndarray, correlation: float) -> _Fit:
-    """Fit each row of `y` with a random intercept per donor. `noise` is each sample's relative variance."""
-    weights = 1 / ((1 - correlation) * noise)
+class TypicalShares(NamedTuple):
+    """Each group's shares, `(n_groups, n_types)`, as mean harmonic numbers of thinned counts."""
 
-    def by_donor(values: np.ndarray) -> np.ndarray:
-        sums = np.zeros((*values.shape[:-1], donors.max() + 1))
-        np.add.at(sums.T, donors, values.T)
-        return sums
+    levels: Effects
+    depth: np.ndarray  # the thinned number of other cells, for each type
+    is_of_rest: np.ndarray  # marks a type that holds most cells, for which it is the rest that is counted
 
-    damping = 1 + correlation * by_donor(weights)
-
-    def solve(values: np.ndarray) -> np.ndarray:  # multiplies by the inverse covariance
-        intercepts = correlation * by_donor(weights[:, None] * values) / damping[:, None]
-        return weights[:, None] * (values - intercepts[..., donors])
-
-    weighted = solve(design.T[None])
-    information = weighted @ design
-    maps = np.linalg.solve(information, weighted)
-    coefficients = np.einsum("tps,ts->tp", maps, y)
-    residuals = y[:, None] - coefficients[:, None] @ design.T
-    df = len(design) - design.shape[1]
-    variance = (residuals * solve(residuals)).sum((1, 2)) / df + 1e-12
-    log_det_covariance = np.log(damping).sum(axis=1) - np.log(weights).sum(axis=1)
-    deviance = df * np.log(variance) + np.linalg.slogdet(information).logabsdet + log_det_covariance
-    unscaled = np.linalg.inv(information).diagonal(axis1=1, axis2=2)
-    return _Fit(maps, unscaled, variance, deviance)
+    def estimates(self, level: float) -> np.ndarray:
+        """Return the shares, and the lower and the upper ends of their intervals."""
+        odds = thinned_mean(np.array([self.levels.effect, *self.levels.bounds(level)])) / self.depth
+        shares = odds / (1 + odds)
+        return np.where(self.is_of_rest, 1 - shares[[0, 2, 1]], shares)
 
 
-def _mixed_model(y: np.ndarray, design: np.ndarray, donors: np.ndarray, posterior_var: np.ndarray) -> _Fit:
-    """Weigh the samples by their posterior variance, and choose the donors' correlation by REML."""
-    total_var = _gls(y, design, donors, np.ones(y.shape), 0).variance[:, None]
-    biological_var = np.maximum(total_var - posterior_var.mean(axis=1, keepdims=True), total_var / 4)
-    noise = biological_var + posterior_var
-    # Uncertain samples count less. Sure ones do not count more: estimates are shrunk, and scatter less than labels do.
-    noise = np.maximum(noise, np.median(noise, axis=1, keepdims=True))
-    relative_noise = noise / noise.mean(axis=1, keepdims=True)
-    has_repeats = len(donors) > donors.max() + 1
-    correlations = CORRELATIONS if has_repeats else CORRELATIONS[:1]
-    fits = [_gls(y, design, donors, relative_noise, correlation) for correlation in correlations]
-    best = np.argmin([fit.deviance for fit in fits], axis=0)
-    return _Fit._make(np.stack(field)[best, np.arange(len(y))] for field in zip(*fits, strict=True))
+class _Ratios(NamedTuple):
+    """Counts and what they are divided by, `(n_types, n_samples)`."""
+
+    counts: np.ndarray
+    logs: np.ndarray  # a first estimate of the log-ratios
+    exposures: np.ndarray
+    base_noise: np.ndarray  # from counting the cells of the denominators
+    errors: np.ndarray | None  # draws of the log-ratios' errors, (n_samples, n_draws, n_types)
+    doubt: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "_Ratios":
+        errors = None if self.errors is None else self.errors[..., rows]
+        return _Ratios(
+            self.counts[rows], self.logs[rows], self.exposures[rows], self.base_noise[rows], errors, self.doubt[rows]
+        )
 
 
-def _moderated(variance: np.ndarray, df: float) -> tuple[np.ndarray, float]:
-    """Shrink the types' variances toward each other, by Smyth's empirical Bayes."""
-    if len(variance) < 4:
-        return variance, df
-    logs = np.log(variance) - special.digamma(df / 2) + np.log(df / 2)
-    excess = max(logs.var(ddof=1) - special.polygamma(1, df / 2), special.polygamma(1, MAX_PRIOR_DF / 2) + 1e-9)
-    prior_df = 2 * optimize.brentq(lambda half: special.polygamma(1, half) - excess, 1e-3, MAX_PRIOR_DF)
-    prior = np.exp(logs.mean() + special.digamma(prior_df / 2) - np.log(prior_df / 2))
-    return (df * variance + prior_df * prior) / (df + prior_df), df + prior_df
+def _shares(counts: np.ndarray, n_cells: np.ndarray, weights: np.ndarray) -> Rarefied:
+    return rarefied(counts, np.broadcast_to(n_cells, counts.shape), weights)
 
 
-def _median_bases(effects: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return, in each type's row, the weights of the other types that stand for the median type.
+def _log_errors(draws: np.ndarray, counts: np.ndarray, shares: Rarefied) -> np.ndarray:
+    """Return how far draws lie from the `counts`, `(n_types, n_samples)`, on nearly the scale of `shares.logs`."""
+    offsets = (np.exp(-np.euler_gamma) * shares.exposures.T / shares.depth)[:, None].astype(np.float32)
+    centres = counts.T[:, None].astype(np.float32)
+    return np.log((draws.clip(0) + offsets) / (centres + offsets)) / shares.slope.astype(np.float32)
 
-    One type alone would be a noisy reference, so it is joined by those whose change cannot be told from its own.
-    Noisy types weigh less, but none weighs more than a typical one.
+
+def _ratios(counts: np.ndarray, shares: Rarefied, yardstick: Yardstick, labelling: Labelling | None) -> _Ratios:
+    bases = yardstick.bases @ shares.logs
+    errors = None
+    if labelling is not None:
+        errors = _log_errors(labelling.draws, counts, shares)
+        errors -= errors @ yardstick.bases.T.astype(np.float32)
+    exposures = counts.sum(0) * np.exp(bases.clip(-MAX_LOG_EXPOSURE, MAX_LOG_EXPOSURE))
+    return _Ratios(counts, shares.logs - bases, exposures, yardstick.bases**2 @ shares.noise, errors, yardstick.doubt)
+
+
+def _around(counts: np.ndarray, expected_logs: np.ndarray, weights: np.ndarray) -> Rarefied:
+    """Take the logs of the shares around what is expected of each, so that a rare type's are not flattened."""
+    expected_logs = expected_logs.clip(-MAX_LOG_EXPOSURE, MAX_LOG_EXPOSURE)
+    shares = rarefied(counts, counts.sum(0) * np.exp(expected_logs), weights)
+    return shares._replace(logs=shares.logs + expected_logs)
+
+
+def _odds(counts: np.ndarray, weights: np.ndarray, labelling: Labelling | None) -> tuple[_Ratios, np.ndarray]:
+    """Set each type against all the rest, or the rest against the type where that is larger, which is marked."""
+    n_cells = counts.sum(0)
+    is_of_rest = (counts / n_cells).mean(1) > 0.5
+    fewer = np.where(is_of_rest[:, None], n_cells - counts, counts)
+    above, below = _shares(fewer, n_cells, weights), _shares(n_cells - fewer, n_cells, weights)
+    errors = None
+    if labelling is not None:
+        totals = labelling.draws.sum(2, keepdims=True)
+        draws = np.where(is_of_rest, totals - labelling.draws, labelling.draws)
+        errors = _log_errors(draws, fewer, above) - _log_errors(totals - draws, n_cells - fewer, below)
+    exposures = n_cells * below.rate(np.zeros(len(counts)))[:, None] * np.exp(below.logs)
+    return _Ratios(fewer, above.logs - below.logs, exposures, below.noise, errors, np.zeros(len(counts))), is_of_rest
+
+
+def _fit(ratios: _Ratios, scale: Rarefied, replicates: Replicates) -> Fit:
+    return weighted_fit(scale.logs, scale.noise + ratios.base_noise, replicates)
+
+
+def _test(
+    ratios: _Ratios, replicates: Replicates, contrast: np.ndarray, kinds: np.ndarray | None, unlikeness: float
+) -> Effects:
+    """Test one contrast, on a scale that owes nothing to it, and then stretch effect and error to logs."""
+    plain = replicates.plain_weights(contrast)
+    other_terms = replicates.fitted(ratios.logs, without=plain).clip(-MAX_LOG_EXPOSURE, MAX_LOG_EXPOSURE)
+    scale = rarefied(ratios.counts, ratios.exposures * np.exp(other_terms), plain)
+    fit = _fit(ratios, scale, replicates)
+    weights = fit.weights(contrast)
+    sides = np.stack([weights.clip(0), (-weights).clip(0)])
+    sides /= sides.sum(2, keepdims=True)
+
+    sample_noise = scale.noise + ratios.base_noise
+    noise = (weights**2 * sample_noise).sum(1)
+    # A rare type's level lies between its geometric and its arithmetic mean, and so rises with its spread.
+    added = ratios.doubt + (scale.curvature * (weights * (fit.variances - sample_noise)).sum(1)) ** 2
+    confounded = np.zeros(len(added))
+    if ratios.errors is not None and kinds is not None:
+        shared = shared_variance(weights, ratios.errors)
+        added += shared
+        confounded = (confounded_variance(weights, ratios.errors, kinds, unlikeness) - shared).clip(0)
+
+    scatter = blended(*fit.scatter(contrast), len(weights))
+    # If one side lacks a type that the other has in plenty, half of the scatter is hidden in its zeros.
+    shown = 1 - np.ptp((sides * scale.response).sum(2), axis=0) ** 2 / 2
+    beyond_noise = (scatter.variance - noise).clip(0)
+    scatter = scatter._replace(variance=scatter.variance + beyond_noise * (1 / shown - 1), df=scatter.df * shown)
+    stretch, log_noise = _stretch(scale, sides)
+    # Where the sides differ much, the few cells of the lower one count for more than the common scale shows.
+    added += (log_noise * (weights.clip(0).sum(1) / stretch) ** 2 - (weights**2 * scale.noise).sum(1)).clip(0)
+    variance, df = moderated(scatter, noise, added, confounded)
+    return Effects(stretch * (weights * scale.logs).sum(1), stretch * np.sqrt(variance), df)
+
+
+def _stretch(scale: Rarefied, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the factor from a difference in `scale.logs` between two sides to that in the logs of their rates.
+
+    Return the variance of the latter from counting cells too.
     """
-    weights = 1 / np.maximum(variances, np.median(variances))
-    order = np.argsort(effects)
-    median = order[np.searchsorted(weights[order].cumsum(), weights.sum() / 2)]
-    near_median = np.abs(effects - effects[median]) <= NEAR_MEDIAN_SDS * np.sqrt(variances)
-    bases = weights * near_median * (1 - np.eye(len(effects)))
-    bases[median, median] = not bases[median].any()
-    return bases / bases.sum(1, keepdims=True)
+    levels = (sides * scale.logs).sum(2)
+    levels[0] += 1e-6 * (np.abs(levels[0] - levels[1]) < 1e-7)
+    difference = levels[0] - levels[1]
+    rates = np.array([scale.rate(level) for level in levels])
+    one_cell = (sides**2 / scale.exposures).sum(2)  # the rate of one among all of a side's samples
+    finite_rates = np.hypot(rates, one_cell.max(0) / 2)
+    finite = np.log(finite_rates[0] / finite_rates[1]) / difference
+    # Donors who lack a type do not follow a change in it, so the rates differ by less than the change itself.
+    following = (sides * scale.response).sum((0, 2)) / -np.expm1(-rates * scale.depth).sum(0)
+    of_followers = np.log(rates[0] / rates[1]) / difference / following.clip(1e-6)
+    return np.maximum(finite, of_followers.clip(0.5, 1)), (one_cell / (finite_rates + one_cell)).sum(0)
 
 
-def _residual_df(design: np.ndarray, donors: np.ndarray) -> int:
-    """Count the degrees of freedom in donors, since repeated samples are not further donors."""
-    _, first_samples = np.unique(donors, return_index=True)
-    within_donors = design - design[first_samples][donors]
-    n_between_terms = np.linalg.matrix_rank(design) - np.linalg.matrix_rank(within_donors)
-    n_donors = donors.max() + 1
-    df = min(n_donors - n_between_terms, len(design) - design.shape[1])
-    if df < 1:
-        raise ValueError("There are too few donors for these groups and covariates: none is left to measure scatter.")
-    return df
+def _confounding(labelling: Labelling | None, number: int) -> tuple[np.ndarray | None, float]:
+    return (None, 0.0) if labelling is None else (labelling.kinds, labelling.unlikeness[number])
+
+
+def log_odds_effects(
+    counts: np.ndarray, replicates: Replicates, contrasts: np.ndarray, labelling: Labelling | None = None
+) -> Effects:
+    """Return the changes in the log-odds of each type's share. The arguments are those of `log_ratio_effects`."""
+    found = []
+    for number, contrast in enumerate(contrasts):
+        odds, is_of_rest = _odds(counts.T, replicates.plain_weights(contrast), labelling)
+        effects = _test(odds, replicates, contrast, *_confounding(labelling, number))
+        found.append(effects._replace(effect=np.where(is_of_rest, -1, 1) * effects.effect))
+    return Effects.stack(found)
 
 
 def log_ratio_effects(
-    estimates: np.ndarray,
-    draws: np.ndarray,
-    n_cells: np.ndarray,
-    design: np.ndarray,
-    donors: np.ndarray,
-    *,
-    n_contrasts: int,
-    reference: int | None,
-) -> Effects:
-    """Regress each type's log-ratio on a design whose first columns are the contrasts.
-
-    The scatter between donors already includes each sample's own error. The error that all samples share leaves no
-    scatter, so it is measured on the joint draws and added.
+    counts: np.ndarray,
+    replicates: Replicates,
+    contrasts: np.ndarray,
+    labelling: Labelling | None = None,
+    reference: int | None = None,
+) -> RatioEffects:
+    """Return the changes in each type's log-ratio to a yardstick. With two types, that is the other one.
 
     Parameters
     ----------
-    estimates, draws
-        Prevalences, `(n_samples, n_types)` and `(n_samples, n_draws, n_types)`.
-    donors
-        Each sample's donor, as a code.
+    counts
+        Of cells, `(n_samples, n_types)`. Estimated ones need not be whole.
+    contrasts
+        Of the coefficients, `(n_contrasts, n_terms)`.
+    labelling
+        None if the labels are exact.
     reference
         The type to take ratios to, or None for the median type.
     """
-    # One offset for all samples: were it each sample's own, an absent type would differ wherever their sizes do.
-    offset = PSEUDOCOUNT * np.mean(1 / n_cells)
-    logs = np.log(estimates + offset).T
-    log_draws = np.log(draws + offset).astype(float)
-    # A sample's variance is larger where the type happens to be scarce, and weighing by that would bias the effect.
-    # So it is smoothed to a factor per type times a factor per sample.
-    log_variances = np.log(log_draws.var(axis=1).T + 1e-9)
-    sample_factor = np.exp(log_variances.mean(axis=0) - log_variances.mean())
-    type_factor = np.exp(log_variances).mean(axis=1, keepdims=True)
-    posterior_var = sample_factor * type_factor
-    df = _residual_df(design, donors)
+    n_types = counts.shape[1]
+    is_tested = np.arange(n_types) != reference
+    if n_types == 2:
+        effects = log_odds_effects(counts, replicates, contrasts, labelling)
+        effects = Effects(*(values[:, is_tested] for values in effects)).among(is_tested)
+        return RatioEffects(effects, np.zeros(effects.df.shape), Effects(*np.zeros((3, len(contrasts)))))
 
-    n_types = len(logs)
-    log_fit = _mixed_model(logs, design, donors, posterior_var)
-    per_contrast = []
-    for contrast in range(n_contrasts):
+    found, yardsticks, changes = [], [], []
+    for number, contrast in enumerate(contrasts):
+        plain = replicates.plain_weights(contrast)
+        shares = _shares(counts.T, counts.sum(1), plain)
         if reference is None:
-            changes = (log_fit.maps[:, contrast] * logs).sum(axis=1)
-            bases = _median_bases(changes, log_fit.variance * log_fit.unscaled[:, contrast])
+            fit = weighted_fit(shares.logs, shares.noise, replicates)
+            yardstick = median_yardstick((fit.weights(contrast) * shares.logs).sum(1), fit.model_variance(contrast))
         else:
-            bases = np.eye(n_types)[[reference] * n_types]
-        ratios = logs - bases @ logs
-        ratio_draws = log_draws - log_draws @ bases.T
-        fit = _mixed_model(ratios, design, donors, posterior_var + bases**2 @ posterior_var)
-        maps = fit.maps[:, contrast]
-        tested = bases.diagonal() == 0
-        variance = fit.variance.copy()
-        variance[tested], total_df = _moderated(variance[tested], df)
+            yardstick = named_yardstick(reference, n_types)
+        common = yardstick.weights @ shares.logs
+        shares = _around(counts.T, replicates.fitted(common) + replicates.fitted(shares.logs - common, plain), plain)
+        ratios = _ratios(counts.T, shares, yardstick, labelling).take(is_tested)
+        found.append(_test(ratios, replicates, contrast, *_confounding(labelling, number)).among(is_tested))
+        yardsticks.append(yardstick.weights)
+        changes.append(_yardstick_change(shares, yardstick, replicates, contrast))
+    return RatioEffects(Effects.stack(found), np.array(yardsticks), Effects.stack(changes))
 
-        joint_var = np.einsum("ts,sdt->dt", maps, ratio_draws).var(axis=0)
-        independent_var = (maps**2 * ratio_draws.var(axis=1).T).sum(axis=1)
-        shared_var = (joint_var - independent_var).clip(0)
-        error = np.sqrt(variance * fit.unscaled[:, contrast] + shared_var)
-        effect = (maps * ratios).sum(axis=1)
-        per_contrast.append(Effects(effect, np.where(tested, error, 0), np.full(n_types, total_df)))
-    return Effects._make(np.array(field) for field in zip(*per_contrast, strict=True))
+
+def _yardstick_change(shares: Rarefied, yardstick: Yardstick, replicates: Replicates, contrast: np.ndarray) -> Effects:
+    logs = yardstick.weights[None] @ shares.logs
+    fit = weighted_fit(logs, yardstick.weights[None] ** 2 @ shares.noise, replicates)
+    scatter, _ = fit.scatter(contrast)
+    return Effects((fit.weights(contrast) * logs).sum(1), np.sqrt(scatter.variance), scatter.df).take(0)
+
+
+def typical_shares(
+    counts: np.ndarray, replicates: Replicates, rows: np.ndarray, labelling: Labelling | None = None
+) -> TypicalShares:
+    """Return each type's share at these `rows` of the design matrix."""
+    equal = np.ones(len(counts))
+    odds, is_of_rest = _odds(counts.T, equal, labelling)
+    scale = rarefied(odds.counts, odds.exposures, equal)
+    fit = _fit(odds, scale, replicates)
+    levels = []
+    for row in rows:
+        weights = fit.weights(row)
+        noise = (weights**2 * (scale.noise + odds.base_noise)).sum(1)
+        added = np.zeros(len(noise)) if odds.errors is None else shared_variance(weights, odds.errors)
+        variance, df = moderated(fit.scatter(row)[0], noise, added)
+        level = scale.level + scale.slope * (weights * scale.logs).sum(1)
+        levels.append(Effects(level, scale.slope * np.sqrt(variance), df))
+    return TypicalShares(Effects.stack(levels), scale.depth, is_of_rest)

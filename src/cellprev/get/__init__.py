@@ -2,10 +2,10 @@
 
 from .._result import Draws
 from ._adaptation import adaptation, not_in_reference
-from ._comparison import comparison
+from ._comparison import comparison, contrast_name, group_shares, yardstick_name
 from ._diagnostics import confusion, diagnostics, flags, merges, separation, tradeoffs
 from ._handover import arviz, composition, probabilities, samples, settings
-from ._prevalence import draws, prevalence, ratio, truth
+from ._prevalence import compared_counts, draws, prevalence, ratio, truth
 from ._validation import validation
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "diagnostics",
     "draws",
     "flags",
+    "group_shares",
     "merges",
     "not_in_reference",
     "prevalence",
@@ -30,3 +31,6 @@ __all__ = [
     "truth",
     "validation",
 ]
+
+# What the other packages build on. The manual does not list these, so they may change.
+__all__ += ["compared_counts", "contrast_name", "yardstick_name"]

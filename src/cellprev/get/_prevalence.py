@@ -62,6 +62,19 @@ def _quotient(draws: Draws, top: np.ndarray, bottom: np.ndarray) -> Draws:
     return draws._replace(estimates=divided(draws.estimates), values=divided(draws.values))
 
 
+def _sums(
+    result: PrevalenceResult, method: str, common_groups: np.ndarray | None, among: Names | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the names of the wanted sums of types, and the matrix that makes them from what a method estimated."""
+    merge = result.methods[method].merge
+    type_groups = merge.names[merge.groups] if common_groups is None else common_groups
+    included = np.ones(len(result.types), bool)
+    if among is not None:
+        included = _selected(among, result.types, type_groups, "among")
+    names = obs.in_order(type_groups[included]).names
+    return names, _weights(method, merge, (type_groups[:, None] == names) * included[:, None])
+
+
 def _derived(
     adata: AnnData,
     stored: Stored[PrevalenceResult],
@@ -87,16 +100,40 @@ def _derived(
     for name in result.method_names(method):
         draws = result.draws(name, scope, present)
         if common_groups is not None or among is not None:
-            merge = result.methods[name].merge
-            type_groups = merge.names[merge.groups] if common_groups is None else common_groups
-            included = np.ones(len(result.types), bool)
-            if among is not None:
-                included = _selected(among, result.types, type_groups, "among")
-            group_names = obs.in_order(type_groups[included]).names
-            top = _weights(name, merge, (type_groups[:, None] == group_names) * included[:, None])
+            group_names, top = _sums(result, name, common_groups, among)
             draws = _quotient(draws, top, top.sum(1, keepdims=True))._replace(types=group_names)
         derived.append(draws)
     return derived
+
+
+def compared_counts(
+    adata: AnnData,
+    stored: Stored[PrevalenceResult],
+    *,
+    method: str | None,
+    samples: obs.Names,
+    groups: obs.Grouping | str | None,
+    among: Names | None,
+    ratio: Sequence[Names] | None,
+) -> Draws:
+    """Return the numbers of cells that `tl.compare` tests, with their draws. A `ratio` gives its two sums."""
+    result = stored.result
+    method = result.method_names(method)[0]
+    present = stored.provenance.check(adata, samples)
+    type_groups = None if groups is None else lineages(adata, result.types, stored.params.get("label_key"), groups)
+    if ratio is None:
+        names, matrix = _sums(result, method, type_groups, among)
+    else:
+        named = result.types if type_groups is None else type_groups
+        sides = np.column_stack([_selected(side, result.types, named, "ratio") for side in ratio])
+        if sides.all(1).any():
+            raise ValueError(f"The two sides of a ratio must not share {examples(result.types[sides.all(1)])}.")
+        names = np.array([" + ".join(obs.as_list(side)) for side in ratio])
+        matrix = _weights(method, result.methods[method].merge, sides)
+    draws = result.draws(method, "cells", present)
+    counts = result.methods[method].unshrunk[result.rows(present)] @ matrix * draws.n_cells[:, None]
+    values = draws.values @ matrix.astype(np.float32) * draws.n_cells[:, None, None].astype(np.float32)
+    return draws._replace(types=names, estimates=counts, values=values)
 
 
 def prevalence(

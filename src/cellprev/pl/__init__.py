@@ -1,10 +1,11 @@
 """Figures. Each draws on the axes that it is given, or on a new figure, and returns them. None shows or saves."""
 
 from ._cells import confusion, pca
-from ._checks import comparison, validation
+from ._comparison import comparison
 from ._estimates import composition, prevalence
 from ._posterior import posterior, tradeoffs
 from ._style import FONT, METHOD_COLOURS, TooLargeError, legend, method_style, panels
+from ._validation import validation
 
 __all__ = ["comparison", "composition", "confusion", "pca", "posterior", "prevalence", "tradeoffs", "validation"]
 

@@ -14,6 +14,7 @@ from .. import get
 from .._checks import choice
 from .._input import obs
 from . import _style as style
+from ._by_group import draw_by_group, label_groups, read_groups
 from ._style import FONT, Panels
 
 MAX_WHISKERS = 12
@@ -22,9 +23,11 @@ MAX_WHISKERS = 12
 def composition(
     adata: AnnData,
     *,
+    groupby: obs.Names = None,
     method: str | None = None,
     samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
+    among: obs.Names = None,
     level: float = 0.95,
     scope: str = "population",
     key: str = "prevalence",
@@ -33,7 +36,8 @@ def composition(
     """Draw each sample's composition as a stacked bar.
 
     The whisker at the end of a segment is the interval of the total up to there. It is drawn for up to 12 types, and
-    :func:`prevalence` shows every interval. The options are those of :func:`cellprev.get.prevalence`.
+    :func:`prevalence` shows every interval. `groupby` sorts the samples by one or more columns of `obs`, and names
+    their groups. The other options are those of :func:`cellprev.get.prevalence`.
 
     Examples
     --------
@@ -44,7 +48,11 @@ def composition(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['type 0', 'type 1', 'type 2']
     """
-    draws = get.draws(adata, method=method, samples=samples, groups=groups, scope=scope, key=key)
+    draws = get.draws(adata, method=method, samples=samples, groups=groups, among=among, scope=scope, key=key)
+    sample_groups = pd.Series(dtype=str)
+    if groupby is not None:
+        sample_groups = read_groups(adata, groupby, draws.samples.tolist(), key).samples["group"]
+        draws = draws.take(pd.Index(draws.samples).get_indexer(sample_groups.index))
     names = draws.samples.tolist()
     types = draws.types.tolist()
     style.check_size(len(names), style.MAX_ROWS, "samples", "`samples`")
@@ -53,7 +61,8 @@ def composition(
 
     n_rows = max(len(names), min(len(types), 16))
     legend_width = math.ceil(len(types) / n_rows) * (min(style.text_width(types), 3) + 0.3)
-    (ax,) = style.panels(ax, 1, 1, (4.2, 0.19 * n_rows), (style.text_width(names) + legend_width, 0.9))
+    label_width = style.text_width(names) + (0 if groupby is None else min(style.text_width(sample_groups), 2.3))
+    (ax,) = style.panels(ax, 1, 1, (4.2, 0.19 * n_rows), (label_width + legend_width, 0.9))
     colour_key = groups if isinstance(groups, str) else get.settings(adata, key=key)["label_key"]
     colours = style.colours(adata, colour_key, types)
     ends = draws.estimates.cumsum(axis=1)
@@ -76,6 +85,8 @@ def composition(
     ax.set(xlim=(0, 1), ylim=(len(names) - 1 + margin, -margin))
     style.percent(ax.xaxis)
     ax.set_xlabel(style.with_flag_note(f"Share of cells ({details})", bool(flagged)), size=FONT)
+    if groupby is not None:
+        label_groups(ax, sample_groups)
     style.legend(ax, entries, rows=n_rows)
     return ax
 
@@ -83,6 +94,7 @@ def composition(
 def prevalence(
     adata: AnnData,
     *,
+    groupby: obs.Names = None,
     method: str | Sequence[str] | None = None,
     samples: obs.Names = None,
     types: obs.Names = None,
@@ -91,16 +103,21 @@ def prevalence(
     level: float = 0.95,
     scope: str = "population",
     groups: obs.Grouping | str | None = None,
+    among: obs.Names = None,
     merged: bool = False,
     key: str = "prevalence",
+    comparison_key: str = "comparison",
     ax: Panels = None,
 ) -> np.ndarray:
-    """Draw estimates with their intervals, methods side by side.
+    """Draw estimates with their intervals, methods side by side or samples by group.
 
     Parameters
     ----------
+    groupby
+        One or more columns of `obs` with the samples' groups, or one with a number such as age. Each type then gets a
+        panel with a point for each sample, of one method, and a donor's samples are joined.
     samples
-        By default, those with unlabelled cells.
+        By default, those with unlabelled cells, or all with `groupby`.
     types
         Draw only these.
     truth_key
@@ -108,6 +125,8 @@ def prevalence(
         default it is the result's `label_key`, which holds the truth for samples that were named in `query_samples`.
     by
         One panel for each `"sample"` or for each `"cell_type"`. By default it is by sample, for up to six.
+    comparison_key
+        If this key of `uns` has a comparison of `groupby`, its typical shares and discoveries are marked.
     ax
         One Axes for each panel. The other options are those of :func:`cellprev.get.prevalence`.
 
@@ -124,14 +143,27 @@ def prevalence(
     >>> [ax.get_title() for ax in axes]
     ['type 0', 'type 1', 'type 2']
     """
-    names = style.estimated_samples(adata, key, samples)
+    if truth_key is not None and (groupby is not None or among is not None):
+        raise ValueError("`truth_key` cannot be drawn with `groupby` or `among`.")
+    if groupby is not None:
+        method = method or get.settings(adata, key=key)["methods"][0]
+        if len(obs.as_list(method)) > 1 or by == "sample":
+            raise ValueError("`groupby` draws one `method`, with a panel for each cell type.")
+    names = style.estimated_samples(adata, key, samples) if groupby is None else samples
     selection: dict[str, Any] = {"samples": names, "groups": groups, "merged": merged, "key": key}
-    table = get.prevalence(adata, level=level, scope=scope, method=method, **selection)
+    table = get.prevalence(adata, level=level, scope=scope, method=method, among=among, **selection)
     methods = style.distinct(table["method"])
     cell_types = style.distinct(table["cell_type"])
     if types is not None:
         cell_types = [cell_types[i] for i in obs.located(obs.as_list(types), np.array(cell_types), "types")]
+    if groupby is not None:
+        selection |= {"among": among, "method": methods[0]}
+        options: dict[str, Any] = {"groupby": groupby, "level": level, "comparison_key": comparison_key, "ax": ax}
+        return draw_by_group(adata, table, cell_types, selection=selection, **options)
+    names = style.distinct(table["sample"])
     truth = get.truth(adata, label_key=truth_key, **selection)
+    if among is not None:  # the truth is of all cells
+        truth = truth.iloc[:0]
     flagged = style.flagged_samples(adata, key, names, methods[0])
 
     by = by or ("sample" if len(names) <= 6 else "cell_type")

@@ -38,9 +38,9 @@ class TooLargeError(ValueError):
     """A figure would hold too much to be read."""
 
 
-def label(name: object, width: int = 200) -> str:
+def label(name: object, width: int = 200, lines: int = 3) -> str:
     """Keep a name as text, which Matplotlib would read as mathematics between dollar signs."""
-    return textwrap.fill(str(name), width, max_lines=3, placeholder="…").replace("$", r"\$")
+    return textwrap.fill(str(name), width, max_lines=lines, placeholder="…").replace("$", r"\$")
 
 
 def with_flag(text: str, flagged: bool) -> str:
@@ -62,6 +62,11 @@ def text_width(names: Iterable[object]) -> float:
 def distinct(names: Iterable[str]) -> list[str]:
     """Return each name once, in the order of first appearance."""
     return list(dict.fromkeys(names))
+
+
+def types_by_mean(table: pd.DataFrame, column: str) -> list[str]:
+    """Return the cell types, from the highest mean of `column` to the lowest."""
+    return list(table.groupby("cell_type")[column].mean().sort_values(ascending=False).index)
 
 
 def check_size(count: int, most: int, what: str, option: str) -> None:
@@ -108,17 +113,19 @@ def name_ticks(axis: Any, names: Sequence[str], flagged: Iterable[str] = (), **o
             text.set_color(FLAG_COLOUR)
 
 
-def legend(ax: Axes, entries: dict[str, Any], *, on_figure: bool = False, rows: int = 30) -> None:
+def legend(
+    ax: Axes, entries: dict[str, Any], *, on_figure: bool = False, rows: int = 30, width: int = 40, offset: float = 1.01
+) -> None:
     """Put a legend above a whole figure, or to the right of one panel."""
     handles = list(entries.values())
-    names = [label(name, 40) for name in entries]
+    names = [label(name, width) for name in entries]
     style: dict[str, Any] = {"frameon": False, "fontsize": FONT, "handlelength": 1.4, "columnspacing": 1.2}
     if on_figure and isinstance(ax.figure, Figure):
         columns = max(1, int(ax.figure.get_figwidth() / (text_width(names) + 0.3)))
         ax.figure.legend(handles, names, loc="outside upper center", ncols=columns, **style)
     else:
         columns = math.ceil(len(names) / rows)
-        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1.01, 1), ncols=columns, **style)
+        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(offset, 1), ncols=columns, **style)
 
 
 def method_style(number: int) -> dict[str, Any]:

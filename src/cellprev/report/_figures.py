@@ -1,6 +1,7 @@
 """The figures of a result, as vector images."""
 
 import io
+import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,6 +27,15 @@ def drawn_samples(adata: AnnData, key: str) -> list[str] | None:
     return table["sample"].iloc[order[:DRAWN_SAMPLES]].tolist()
 
 
+def _by_group(adata: AnnData, key: str) -> dict[str, Callable[[], Any]]:
+    """Return the figure of the compared samples, where the comparison's settings are enough to draw it."""
+    test = get.settings(adata, key="comparison")
+    if "tested" not in test or test["key"] != key or test["ratio"] or test["groups"]:
+        return {}
+    options = {"groupby": json.loads(test["tested"]), "among": json.loads(test["among"] or "null")}
+    return {"groups": partial(pl.prevalence, adata, method=test["method"], key=key, **options)}
+
+
 def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, str]:
     """Return each figure as SVG. One that would be too large to read is left out."""
     shown: dict[str, Any] = {"samples": drawn_samples(adata, key), "key": key}
@@ -40,6 +50,7 @@ def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, st
         drawers["validation"] = partial(pl.validation, validation)
     if "comparison" in adata.uns:
         drawers["comparison"] = partial(pl.comparison, adata)
+        drawers |= _by_group(adata, key)
     images = {}
     # Text stays text, and the same result gives the same bytes.
     with plt.ioff(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "cellprev"}):

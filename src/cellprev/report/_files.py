@@ -20,7 +20,7 @@ from ._figures import render
 from ._page import page, validated
 
 LIBRARIES = "anndata", "jax", "numba", "numpy", "numpyro", "pandas", "scikit-learn", "scipy"
-OPTIONAL = "comparison.csv", "validation.csv", "comparison.svg", "validation.svg"
+OPTIONAL = "comparison.csv", "group_shares.csv", "validation.csv", "comparison.svg", "groups.svg", "validation.svg"
 FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
 
@@ -125,6 +125,7 @@ def write(
     tables = {"prevalence": get.prevalence(adata, key=key), "diagnostics": get.diagnostics(adata, key=key)}
     if "comparison" in adata.uns:
         tables["comparison"] = get.comparison(adata)
+        tables["group_shares"] = get.group_shares(adata)
         settings["comparison"] = get.settings(adata, key="comparison")
     if validation is not None:
         tables["validation"] = get.validation(validation)

@@ -90,15 +90,26 @@ def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
     if len(get.not_in_reference(adata, key=key)):
         text += " Clusters whose marker genes matched no type of the reference were set apart."
     if "comparison" in adata.uns:
-        test = get.settings(adata, key="comparison")
-        adjusted = "" if test["covariates"] == "[]" else f", adjusting for {', '.join(json.loads(test['covariates']))}"
-        text += (
-            f" Groups ({test['group_key']}) were compared by regressing each type's log-ratio to "
-            f"{test['reference_type'] or 'the median type'}{adjusted}, with {test['n_donors']} "
-            f"{'donors' if test['donor_key'] else 'samples'} as the units of replication. The false discovery rate was "
-            f"held at {100 * test['fdr']:g}% by the Benjamini–Hochberg procedure."
-        )
+        text += " " + _comparison_text(adata)
     return "\n".join([text, *(reference for cited, reference in REFERENCES.items() if cited in text)])
+
+
+def _comparison_text(adata: AnnData) -> str:
+    test = get.settings(adata, key="comparison")
+    types = get.comparison(adata)["cell_type"].unique()
+    against = get.yardstick_name(test, len(types))
+    response = f"each type's log-ratio to {against}" if against else f"the log-ratio of {types[0]}"
+    if test.get("among"):
+        response += f", among {', '.join(json.loads(test['among']))},"
+    terms = [test.get("design") or test["group_key"], *json.loads(test["covariates"])]
+    tested = ":".join(json.loads(test["tested"])) if "tested" in test else test["group_key"]
+    text = (
+        f"The effect of {tested} was tested by regressing {response} on {' + '.join(terms).lstrip('~ ')}, with "
+        f"{test['n_donors']} {'donors' if test['donor_key'] else 'samples'} as the units of replication"
+    )
+    if "tested" in test:
+        text += ", and with sandwich variances that were moderated across types"
+    return f"{text}. The false discovery rate was held at {100 * test['fdr']:g}% by the Benjamini–Hochberg procedure."
 
 
 def validated(adata: AnnData, validation: AnnData | None) -> AnnData | None:
@@ -111,7 +122,9 @@ def _percent(value: float, digits: int = 1) -> str:
 
 
 def _fold_change(log_ratio: float) -> str:
-    if log_ratio > 4:
+    if abs(log_ratio) < 0.05:  # as in a trend per day
+        decimals = 4
+    elif log_ratio > 4:
         decimals = 0
     elif log_ratio > -3:
         decimals = 2
@@ -128,9 +141,12 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
     types = list(dict.fromkeys(table["cell_type"]))
     numbers = table[["estimate", "lower", "upper"]].to_numpy().reshape(len(diagnostics), len(types), 3)
     pairs = get.tradeoffs(adata, method=method, key=key).query("confounded")
-    comparison = None
+    comparison, yardstick = None, ""
     if "comparison" in adata.uns:
         comparison = list(get.comparison(adata).sort_values("p_value").itertuples())
+        yardstick = get.yardstick_name(
+            get.settings(adata, key="comparison"), len({row.cell_type for row in comparison})
+        )
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -149,7 +165,7 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
         images={name: base64.b64encode(image.encode()).decode() for name, image in images.items()},
         pairs=[(names, list(rows.itertuples())) for names, rows in pairs.groupby(["first", "second"])],
         findings=describe_adaptation(load(adata, key, PrevalenceResult).result),
-        confounding=get.settings(adata, key="comparison").get("confounding") if comparison else None,
+        yardstick=yardstick,
         merges=list(get.merges(adata, key=key).itertuples()),
         validation=None if validation is None else list(get.validation(validation).itertuples()),
         comparison=comparison,

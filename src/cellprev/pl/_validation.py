@@ -1,11 +1,10 @@
-"""Validation on held-out donors, and differences between groups."""
+"""Validation on held-out donors."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.axes import Axes
 
 from .. import get
 from .._checks import choice
@@ -36,7 +35,7 @@ def validation(adata: AnnData, *, regime: str | None = None, key: str = "validat
     choice("regime", regime, style.distinct(table["regime"]))
     table = table[table["regime"] == regime]
     overall = get.validation(adata, key=key).set_index(["regime", "method"])
-    types = _types_by_mean(table, "truth")
+    types = style.types_by_mean(table, "truth")
     style.check_size(len(types), style.MAX_ROWS, "types", f"a coarser {option('label_key')}")
     rows = ["Mean of types", *types]
     methods = style.distinct(table["method"])
@@ -78,51 +77,3 @@ def _legend_name(method: str, error_ratio: float) -> str:
     if not np.isfinite(error_ratio):
         return method
     return f"{method} ({error_ratio:.2f} of counting's error)"
-
-
-def _types_by_mean(table: pd.DataFrame, column: str) -> list[str]:
-    """Return the cell types, from the highest mean of `column` to the lowest."""
-    return list(table.groupby("cell_type")[column].mean().sort_values(ascending=False).index)
-
-
-def comparison(adata: AnnData, *, level: float = 0.95, key: str = "comparison", ax: Axes | None = None) -> Axes:
-    """Draw each type's change between groups, with its interval. Discoveries are starred.
-
-    Examples
-    --------
-    >>> import cellprev as cpv
-    >>> adata = cpv.datasets.simulate_cohort([[60, 40, 20]] * 3 + [[20, 40, 20]] * 3, n_genes=200)
-    >>> adata.obs["arm"] = ["control"] * 360 + ["treated"] * 240
-    >>> cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type")
-    >>> cpv.tl.compare(adata, group_key="arm")
-    >>> ax = cpv.pl.comparison(adata)
-    >>> ax.get_yticklabels()[-1].get_text()  # the type that fell most
-    'type 0'
-    """
-    table = get.comparison(adata, level=level, key=key).rename(columns={"effect": "estimate"})
-    settings = get.settings(adata, key=key)
-    groups = style.distinct(table["group"])
-    types = _types_by_mean(table, "estimate")
-    style.check_size(len(types), style.MAX_ROWS, "types", "`groups` in `tl.compare`")
-
-    new_figure = ax is None
-    height = len(types) * max(0.17, 0.1 * len(groups))
-    (ax,) = style.panels(ax, 1, 1, (4, max(1.2, height)), (style.text_width(types), 1.1))
-    entries = {}
-    for number, group in enumerate(groups):
-        effects = table[table["group"] == group]
-        positions = pd.Index(types).get_indexer(effects["cell_type"])
-        markers = style.dodged_intervals(ax, positions, effects, number, len(groups), vertical=False)
-        entries[f"{group} against {settings['baseline']}"] = markers
-        significant = effects["significant"].to_numpy()
-        for upper_end in zip(effects["upper"][significant], markers.get_ydata()[significant], strict=True):
-            ax.annotate("*", upper_end, (2, -2), textcoords="offset points", va="center", color=markers.get_color())
-
-    ax.axvline(0, color="black", linewidth=0.8)
-    style.name_ticks(ax.yaxis, types)
-    ax.set_ylim(len(types) - 0.4, -0.6)
-    against = style.label(settings["reference_type"] or "the median type")
-    caption = f"Change in log-ratio to {against}, with {100 * level:g}% intervals"
-    ax.set_xlabel(f"{caption}\n* found at a false discovery rate of {100 * settings['fdr']:g}%", size=FONT)
-    style.legend(ax, entries, on_figure=new_figure)
-    return ax
