@@ -119,10 +119,7 @@ def design_of(facts: pd.DataFrame, question: Question) -> Design:
     table = _complete_rows(facts[formula.columns_of(terms)], question, tested)
     constant = set(table.columns[table.nunique() < 2])
     for column in constant.intersection(tested):
-        raise ValueError(
-            f"{option(question.argument(column), column)} must hold two or more groups, but has "
-            f"{examples(table[column].unique())}."
-        )
+        raise ValueError(f"{column!r} must hold two or more groups, but has {examples(table[column].unique())}.")
     matrix = formula.ModelMatrix([term for term in terms if constant.isdisjoint(term.columns)], table)
     _check_matrix(matrix, table)
 
