@@ -96,6 +96,9 @@ def test_numbers_are_a_trend_unless_they_are_named_as_groups():
     for options in {"design": "~ C(dose)"}, {"group_key": "dose", "baseline": 0}:
         assert compared(adata, **options).loc["A", "group"].tolist() == ["2", "10"]
     assert compared(adata, group_key="high").at["A", "direction"] == "higher in 6 than in 0"
+    adata.obs["week"] = (adata.obs["sample"].cat.codes // 2).astype(str)
+    with pytest.warns(cpv.CellprevWarning, match="numbers as text"):
+        assert compared(adata, group_key="week", ratio=("A", "B"))["group"].tolist() == list("12345")
 
 
 def test_several_groups_overall_and_in_pairs():

@@ -15,6 +15,7 @@ from . import formula, obs
 from .contrasts import Contrast, Pairs, Variable, contrasts, with_baselines
 
 MAX_LEVELS = 200
+MAX_NUMBERED_GROUPS = 5  # more are probably measurements
 
 
 class Question(NamedTuple):
@@ -164,6 +165,8 @@ def _complete_rows(facts: pd.DataFrame, question: Question, tested: Sequence[str
         if is_missing.any() and table[column].nunique() > 1:
             warn(f"The samples {examples(table.index[is_missing])} have no {column!r}, and are left out.")
         table = table[~is_missing].copy()
+        if not question.names_groups:
+            _warn_of_numbers_as_text(table[column])
     for column, values in table.items():
         if values.isna().any():
             raise ValueError(
@@ -172,6 +175,16 @@ def _complete_rows(facts: pd.DataFrame, question: Question, tested: Sequence[str
         if isinstance(values.dtype, pd.CategoricalDtype):
             table[column] = values.cat.remove_unused_categories()
     return table
+
+
+def _warn_of_numbers_as_text(values: pd.Series) -> None:
+    n_values = values.nunique()
+    has_many = isinstance(values.dtype, pd.CategoricalDtype) and n_values > MAX_NUMBERED_GROUPS
+    if has_many and pd.to_numeric(values.cat.categories, errors="coerce").notna().all():
+        warn(
+            f"{values.name!r} holds numbers as text or categories, so each of its {n_values} values is a group. "
+            "For a trend, convert it with `astype(float)`."
+        )
 
 
 def _check_matrix(matrix: formula.ModelMatrix, table: pd.DataFrame) -> None:

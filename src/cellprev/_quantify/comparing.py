@@ -44,9 +44,12 @@ def compare_counts(
         labelling = Labelling(counts.values[:, :MAX_DRAWS, has_cells], confounded.kinds, confounded.unlikeness)
     ratios = log_ratio_effects(estimates, replicates, rows, labelling, reference)
     effects = ratios.effects.take(slice(n_reported))
+    share_effects = log_odds_effects(estimates, replicates, rows[:n_reported], labelling)
+    reasons = confounded.reasons[:n_reported]
+    if labelling is not None and not any(reasons):  # a group's level is doubted only where its contrasts are
+        labelling = labelling._replace(kinds=np.full(len(estimates), -1))
     shares = typical_shares(estimates, replicates, design.group_rows, labelling)
 
-    reasons = confounded.reasons[:n_reported]
     notes = [[_confounding_note(reason)] if reason else [] for reason in reasons]
     warnings = [note for (note,) in filter(None, notes)]
     if reference is None and has_cells.sum() > 2:
@@ -68,7 +71,7 @@ def compare_counts(
         ),
         groups=Groups(design.groups, design.n_donors, _with_absent_types(shares, has_cells)),
         effects=effects.among(has_cells, np.nan),
-        share_effects=log_odds_effects(estimates, replicates, rows[:n_reported], labelling).among(has_cells, np.nan),
+        share_effects=share_effects.among(has_cells, np.nan),
         overall_p_values=_overall(ratios.effects.among(has_cells)),
         source_checksum=source.checksum,
     )

@@ -44,9 +44,10 @@ from ._labelling import Labelling, imbalance
 from ._novelty import Boundaries, draw_boundaries, with_disputed_cells, with_moved_boundaries, with_novel_cells
 from ._picking import pick_cells
 from ._probabilities import em, gibbs
-from ._regression import RatioEffects, TypicalShares, log_odds_effects, log_ratio_effects, typical_shares
+from ._regression import RatioEffects, log_odds_effects, log_ratio_effects
 from ._separation import Separation, membership, merged, plan_merge, rare_types, separation
 from ._shift import DonorVariation
+from ._typical import TypicalShares, typical_shares
 
 __all__ = [
     "Calibration",

@@ -13,28 +13,39 @@ class Labelling(NamedTuple):
     unlikeness: np.ndarray  # for each contrast, how far its sides' cells look different, from 0 to 1
 
 
+def _members(kinds: np.ndarray) -> np.ndarray:
+    return kinds[:, None] == np.arange(kinds.max() + 1)
+
+
 def imbalance(weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """Return what an estimate's variance gains if each kind's samples share an error of variance one.
 
     It is zero for a kind that is spread evenly over a contrast's sides, and near one for a kind that is one side.
     """
-    members = kinds[:, None] == np.arange(kinds.max() + 1)
+    members = _members(kinds)
     return ((weights @ members) ** 2 - weights**2 @ members).clip(0)
 
 
-def shared_variance(weights: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Return what the errors that the model knows to be shared add, given draws `(n_samples, n_draws, n_types)`."""
-    joint = np.einsum("ts,sdt->dt", weights, errors).var(axis=0)
-    independent = (weights**2 * errors.var(axis=1).T).sum(1)
-    return (joint - independent).clip(0)
+class LabellingErrors(NamedTuple):
+    """The errors that labelling brings to a regression's values."""
 
+    draws: np.ndarray  # (n_samples, n_draws, n_types)
+    kinds: np.ndarray
 
-def confounded_variance(weights: np.ndarray, errors: np.ndarray, kinds: np.ndarray, unlikeness: float) -> np.ndarray:
-    """Return what is added if samples of one kind, or on one side of a contrast, share the whole of their errors."""
-    sds = np.sqrt((errors**2).mean(axis=1)).T
-    members = kinds[:, None] == np.arange(kinds.max() + 1)
-    says = np.abs(weights) + 1e-12
-    typical_sds = (says * sds) @ members / (says @ members + 1e-300)
-    by_kind = (imbalance(weights, kinds) * typical_sds**2).sum(1)
-    by_side = sum((side * sds).sum(1) ** 2 for side in (weights.clip(0), weights.clip(max=0)))
-    return np.maximum(by_kind, unlikeness * by_side)
+    def variances(self, weights: np.ndarray, unlikeness: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """Return what is added to the variance of an estimate with these `weights`, `(n_types, n_samples)`.
+
+        The first part is from the errors that the model knows to be shared. The second is what more there is if the
+        samples of one kind, or on one side of the contrast, share the whole of theirs.
+        """
+        joint = np.einsum("ts,sdt->dt", weights, self.draws).var(axis=0)
+        independent = (weights**2 * self.draws.var(axis=1).T).sum(1)
+        shared = (joint - independent).clip(0)
+
+        sizes = np.sqrt((self.draws**2).mean(axis=1)).T
+        says = np.abs(weights) + 1e-12
+        members = _members(self.kinds)
+        typical_sizes = (says * sizes) @ members / (says @ members + 1e-300)
+        by_kind = (imbalance(weights, self.kinds) * typical_sizes**2).sum(1)
+        by_side = sum((side * sizes).sum(1) ** 2 for side in (weights.clip(0), weights.clip(max=0)))
+        return shared, (np.maximum(by_kind, unlikeness * by_side) - shared).clip(0)

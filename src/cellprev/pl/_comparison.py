@@ -91,7 +91,7 @@ def _caption(table: pd.DataFrame, settings: dict[str, Any], level: float) -> lis
 
 def _label_folds(ax: Axes) -> None:
     """Put ticks at powers of two, or at round factors where the changes are small."""
-    low, high = ax.set_xlim(np.clip(ax.get_xlim(), -MAX_LOG_FOLD, MAX_LOG_FOLD))
+    low, high = ax.set_xlim(*np.clip(ax.get_xlim(), -MAX_LOG_FOLD, MAX_LOG_FOLD))
     if high - low > 2:
         ticks = np.log(2) * MaxNLocator(7, integer=True).tick_values(low / np.log(2), high / np.log(2))
     else:
