@@ -3,7 +3,7 @@
 from . import obs, outputs
 from .contrasts import Pairs
 from .controls import control
-from .design import Design, Question, design_of, numbers_or_groups, read_design, sample_values
+from .design import MAX_NUMBERED_GROUPS, Design, Question, design_of, numbers_or_groups, read_design, sample_values
 from .expression import BLOCK_CELLS, Expression, find_expression
 from .genes import Genes, Orthologues, are_row_numbers
 from .obs import Coded, positions, tally
@@ -15,6 +15,7 @@ from .writing import check_writable, write
 
 __all__ = [
     "BLOCK_CELLS",
+    "MAX_NUMBERED_GROUPS",
     "ONE_BATCH",
     "Coded",
     "Design",

@@ -13,7 +13,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._files import replacing
-from .._input import obs, read_table
+from .._input import MAX_NUMBERED_GROUPS, obs, read_table
 from .._messages import examples, warn
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]
@@ -138,12 +138,12 @@ def add_labels(adatas: Sequence[AnnData], path: Path, keys: Sequence[str]) -> No
 def _covariate(values: pd.Series, path: Path, *, is_group: bool) -> pd.Series:
     """Return numbers or categories, but never numbers taken for categories because of how they are spelled.
 
-    Groups may have names such as "<40", as long as those recur.
+    Groups may have names such as "<40", as long as those are few and recur.
     """
     typed = obs.typed(values)
     given = values.dropna()
     number_like = given.map(lambda text: bool(NUMBER_LIKE.fullmatch(text)))
-    names_groups = is_group and given.nunique() <= len(given) / 2
+    names_groups = is_group and given.nunique() <= min(len(given) / 2, MAX_NUMBERED_GROUPS)
     if isinstance(typed.dtype, pd.CategoricalDtype) and number_like.mean() > 0.5 and not names_groups:
         unparsed = given[pd.to_numeric(given, errors="coerce").isna()]
         raise ValueError(
