@@ -140,6 +140,18 @@ def test_typical_shares_are_covered():
     assert np.mean(holds) <= 0.985
 
 
+def test_a_type_that_fills_the_patients_and_is_absent_from_three_controls():
+    n_cells = np.array([110, 190, 640, 750, 1100, 520, 1200, 480, 420, 2300])
+    malignant = (n_cells * np.array([0, 0, 0, 0.6, 0.7, 0.5, 0.9, 0.7, 0.9, 0.8])).round()
+    counts, replicates = np.c_[malignant, n_cells - malignant], two_groups(3, 7)
+    effects = core.log_ratio_effects(counts, replicates, np.array([[0, 1.0]])).effects
+    assert (effects.p_values < 0.01).all()
+    assert (effects.error > 0.8).all()  # no cell says how rare it is
+    share, _, upper = core.typical_shares(counts, replicates, np.array([[1, 0.0]])).estimates(0.95)[:, 0, 0]
+    assert share < 1e-4
+    assert 0.002 < upper < 0.1
+
+
 def test_unshrinking_approaches_the_inverse_of_the_confusion_matrix():
     rates = np.array([[0.85, 0.15], [0.1, 0.9]])
     prevalence = np.array([0.5, 0.5])

@@ -24,23 +24,21 @@ def confounding(result: PrevalenceResult, replicates: Replicates, contrasts: np.
     """Set each contrast against the samples' batches, flags, labels and looks. `result` is of the design's samples."""
     is_estimated = result.n_labelled < result.n_cells / 2
     names, batches = np.unique(result.adaptation.batch, return_inverse=True)
-    is_flagged = result.reasons != ""
-    causes = {
-        f"the groups are in different batches ({examples(names)})": batches,
-        "the flagged samples fall mostly in one group": is_flagged,
-    }
+    is_flagged = (result.reasons != "").astype(int)
     unlikeness = np.array([_unlikeness(result, replicates, batches, contrast) for contrast in contrasts])
     reasons = []
     for contrast, unlike in zip(contrasts, unlikeness, strict=True):
         weights = replicates.plain_weights(contrast)
         weights = weights / weights.clip(0).sum()
-        of_labels = imbalance(weights, np.where(is_estimated, 0, -1)).sum()
+        of_labels, of_batches, of_flags = (
+            imbalance(weights, np.where(is_estimated, kinds, -1)).sum() for kinds in (0, batches, is_flagged - 1)
+        )
         gains = {
-            text: imbalance(weights, np.where(is_estimated, codes, -1)).sum() - of_labels
-            for text, codes in causes.items()
+            f"the groups are in different batches ({examples(names)})": of_batches - of_labels,
+            "the flagged samples fall mostly in one group": of_flags,
+            "the labelled samples fall mostly in one group": of_labels,
+            "cells of the same types look different in the groups, as after another protocol or a treatment": unlike,
         }
-        gains["the labelled samples fall mostly in one group"] = of_labels
-        gains["cells of the same types look different in the groups, as after another protocol or a treatment"] = unlike
         reasons.append("; ".join(text for text, gain in gains.items() if gain > NOTABLE))
     return Confounding(np.where(is_estimated, 2 * batches + is_flagged, -1), unlikeness, reasons)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ._effects import Effects
-from ._gls import Replicates
+from ._gls import Replicates, Scatter
 from ._moderation import blended, moderated
 from ._rarefied import Rarefied, rarefied
 from ._ratios import Ratios, bounded
@@ -22,11 +22,12 @@ def tested(ratios: Ratios, replicates: Replicates, contrast: np.ndarray, unliken
     sides /= sides.sum(2, keepdims=True)
 
     noise = (weights**2 * sample_noise).sum(1)
-    scatter = blended(*fit.scatter(contrast), len(weights))
+    own, pooled = fit.scatter(contrast)
+    scatter = blended(own, pooled, len(weights))
     # If one side lacks a type that the other has in plenty, half of the scatter is hidden in its zeros.
     shown = 1 - np.ptp((sides * scale.response).sum(2), axis=0) ** 2 / 2
     hidden = (scatter.variance - noise).clip(0) * (1 / shown - 1)
-    scatter = scatter._replace(variance=scatter.variance + hidden, df=scatter.df * shown)
+    scatter = Scatter(scatter.variance + hidden, np.minimum(scatter.df, shown * pooled.df))
 
     stretch, log_noise = _stretch(scale, sides)
     # Where the sides differ much, the few cells of the lower one count for more than the common scale shows.

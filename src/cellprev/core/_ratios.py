@@ -64,9 +64,12 @@ def log_shares_around(counts: np.ndarray, expected_logs: np.ndarray, weights: np
 
 
 def to_rest(counts: np.ndarray, weights: np.ndarray, labelling: Labelling | None) -> tuple[Ratios, np.ndarray]:
-    """Set each type against all the rest, or the rest against the type where that is larger, which is marked."""
+    """Set each type against all the rest, or the rest against the type, which is marked.
+
+    The side that gets scarce is on top, since a denominator cannot do without cells.
+    """
     n_cells = counts.sum(0)
-    is_of_rest = (counts / n_cells).mean(1) > 0.5
+    is_of_rest = (1 / (n_cells - counts + 0.5) - 1 / (counts + 0.5)) @ np.abs(weights) > 0
     fewer = np.where(is_of_rest[:, None], n_cells - counts, counts)
     above, below = log_shares(fewer, n_cells, weights), log_shares(n_cells - fewer, n_cells, weights)
     errors = None

@@ -18,7 +18,7 @@ class TypicalShares(NamedTuple):
 
     levels: Effects
     depth: np.ndarray  # the thinned number of other cells, for each type
-    is_of_rest: np.ndarray  # marks a type that holds most cells, for which it is the rest that is counted
+    is_of_rest: np.ndarray  # marks a type for which it is the rest that is counted, as in `to_rest`
 
     def estimates(self, level: float) -> np.ndarray:
         """Return the shares, and the lower and the upper ends of their intervals."""

@@ -69,7 +69,7 @@ def _annotate(ax: Axes, row: Any, place: float, colour: str) -> None:
     """Star a discovery, and write its two shares to the right of the panel."""
     text: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": colour}
     if row.significant:
-        ax.annotate("*", (row.upper, place), (2, -2), **text)
+        ax.annotate("*", (min(row.upper, 0.95 * MAX_LOG_FOLD), place), (2, -2), **text)
     if np.isfinite(row.share):
         shares = f"{_percent(row.baseline_share)} → {_percent(row.share)}"
         ax.annotate(shares, (1, place), (6, 0), xycoords=ax.get_yaxis_transform(), size=FONT - 1, **text)
