@@ -152,6 +152,15 @@ def test_a_type_that_fills_the_patients_and_is_absent_from_three_controls():
     assert 0.002 < upper < 0.1
 
 
+def test_clarity_is_the_share_of_information_that_outputs_keep():
+    """For a rare type, its labels carry the Fisher information 1 / p."""
+    rates = np.array([[0.8, 0.2], [0.002, 0.998]])
+    prevalence = np.array([0.001, 0.999])
+    information = ((rates[0] - rates[1]) ** 2 / (prevalence @ rates)).sum()
+    assert core.clarity(1000 * rates, prevalence, np.eye(2))[0] == pytest.approx(information * prevalence[0], rel=0.01)
+    assert core.clarity(1000 * rates, prevalence, np.ones((2, 1))) == pytest.approx(1)
+
+
 def test_unshrinking_approaches_the_inverse_of_the_confusion_matrix():
     rates = np.array([[0.85, 0.15], [0.1, 0.9]])
     prevalence = np.array([0.5, 0.5])

@@ -11,6 +11,7 @@ from ..core import (
     Labelling,
     RatioEffects,
     TypicalShares,
+    clarity,
     log_odds_effects,
     log_ratio_effects,
     q_values,
@@ -23,9 +24,12 @@ RIVAL_SHARE = 0.2  # this many of the types, moving one way, could as well be th
 
 
 def compare_counts(
-    counts: Draws, source: PrevalenceResult, design: Design, *, reference: int | None, fdr: float
+    counts: Draws, sums: np.ndarray, source: PrevalenceResult, design: Design, *, reference: int | None, fdr: float
 ) -> tuple[ComparisonResult, str]:
-    """Test each type that has a cell. Return the result, and why batch and group cannot be told apart, if so."""
+    """Test each type that has a cell. Return the result, and why batch and group cannot be told apart, if so.
+
+    `sums` makes the `counts` from what their method estimated.
+    """
     has_cells = counts.estimates.sum(0) >= 0.5
     if has_cells.sum() < 2 or (reference is not None and not has_cells[reference]):
         raise ValueError(
@@ -41,7 +45,8 @@ def compare_counts(
     confounded = confounding(compared, replicates, rows)
     labelling = None
     if (compared.n_labelled < compared.n_cells).any():
-        labelling = Labelling(counts.values[:, :MAX_DRAWS, has_cells], confounded.kinds, confounded.unlikeness)
+        worth = _clarity(compared, counts.method, sums[:, has_cells])
+        labelling = Labelling(counts.values[:, :MAX_DRAWS, has_cells], worth, confounded.kinds, confounded.unlikeness)
     ratios = log_ratio_effects(estimates, replicates, rows, labelling, reference)
     effects = ratios.effects.take(slice(n_reported))
     share_effects = log_odds_effects(estimates, replicates, rows[:n_reported], labelling)
@@ -76,6 +81,15 @@ def compare_counts(
         source_checksum=source.checksum,
     )
     return result, "; ".join(dict.fromkeys(filter(None, reasons)))
+
+
+def _clarity(result: PrevalenceResult, method: str, sums: np.ndarray) -> np.ndarray:
+    """Return what a cell of each sum is worth in each sample, at the samples' mean composition."""
+    fit = result.methods[method]
+    groups = fit.merge.groups
+    prevalence = (fit.unshrunk.mean(0).clip(0) / np.bincount(groups))[groups]
+    of_estimated = clarity(result.confusion.counts, prevalence, sums[groups])
+    return 1 - np.outer(1 - of_estimated, 1 - (result.n_labelled + result.n_checked) / result.n_cells)
 
 
 def _overall(effects: Effects) -> np.ndarray:

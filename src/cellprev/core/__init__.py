@@ -40,7 +40,7 @@ from ._hierarchical import (
     shared_evidence,
     unshrunk,
 )
-from ._labelling import Labelling, imbalance
+from ._labelling import Labelling, clarity, imbalance
 from ._novelty import Boundaries, draw_boundaries, with_disputed_cells, with_moved_boundaries, with_novel_cells
 from ._picking import pick_cells
 from ._probabilities import em, gibbs
@@ -91,6 +91,7 @@ __all__ += [
     "Replicates",
     "SharedEvidence",
     "TypicalShares",
+    "clarity",
     "composition",
     "condition_number",
     "convergence",

@@ -15,7 +15,7 @@ def tested(ratios: Ratios, replicates: Replicates, contrast: np.ndarray, unliken
     plain = replicates.plain_weights(contrast)
     other_terms = bounded(replicates.fitted(ratios.logs, without=plain))
     scale = rarefied(ratios.counts, ratios.exposures * np.exp(other_terms), plain)
-    sample_noise = scale.noise + ratios.base_noise
+    sample_noise = ratios.noise(scale)
     fit = weighted_fit(scale.logs, sample_noise, replicates)
     weights = fit.weights(contrast)
     sides = np.stack([weights.clip(0), (-weights).clip(0)])
@@ -29,9 +29,10 @@ def tested(ratios: Ratios, replicates: Replicates, contrast: np.ndarray, unliken
     hidden = (scatter.variance - noise).clip(0) * (1 / shown - 1)
     scatter = Scatter(scatter.variance + hidden, np.minimum(scatter.df, shown * pooled.df))
 
-    stretch, log_noise = _stretch(scale, sides)
+    stretch, log_noise = _stretch(scale, sides, ratios.clarity)
     # Where the sides differ much, the few cells of the lower one count for more than the common scale shows.
-    few_cells = (log_noise * (weights.clip(0).sum(1) / stretch) ** 2 - (weights**2 * scale.noise).sum(1)).clip(0)
+    common_noise = (weights**2 * scale.noise / ratios.clarity).sum(1)
+    few_cells = (log_noise * (weights.clip(0).sum(1) / stretch) ** 2 - common_noise).clip(0)
     # A rare type's level lies between its geometric and its arithmetic mean, and so rises with its spread.
     spread_bias = scale.curvature * (weights * (fit.variances - sample_noise)).sum(1)
     shared, confounded = ratios.errors.variances(weights, unlikeness) if ratios.errors else (0, None)
@@ -39,7 +40,7 @@ def tested(ratios: Ratios, replicates: Replicates, contrast: np.ndarray, unliken
     return Effects(stretch * (weights * scale.logs).sum(1), stretch * np.sqrt(variance), df)
 
 
-def _stretch(scale: Rarefied, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _stretch(scale: Rarefied, sides: np.ndarray, clarity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the factor from a difference in `scale.logs` between two sides to that in the logs of their rates.
 
     Return the variance of the latter from counting cells too.
@@ -54,4 +55,5 @@ def _stretch(scale: Rarefied, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray
     # Donors who lack a type do not follow a change in it, so the rates differ by less than the change itself.
     following = (sides * scale.response).sum((0, 2)) / -np.expm1(-rates * scale.depth).sum(0)
     of_followers = np.log(rates[0] / rates[1]) / difference / following.clip(1e-6)
-    return np.maximum(finite, of_followers.clip(0.5, 1)), (one_cell / (finite_rates + one_cell)).sum(0)
+    log_noise = one_cell / (finite_rates + one_cell) / (sides * clarity).sum(2)
+    return np.maximum(finite, of_followers.clip(0.5, 1)), log_noise.sum(0)

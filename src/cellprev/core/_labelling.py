@@ -1,4 +1,4 @@
-"""The part of the classifier's error that leaves no scatter between donors, and so must be added to a test."""
+"""What estimated labels bring to a test that the scatter between donors does not show."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,21 @@ class Labelling(NamedTuple):
     """What is uncertain about the samples' labels."""
 
     draws: np.ndarray  # joint draws of the counts, (n_samples, n_draws, n_types)
+    clarity: np.ndarray  # what one counted cell is worth, as a share of a labelled one, (n_types, n_samples)
     kinds: np.ndarray  # samples with the same code may all err alike; -1 marks those that are labelled
     unlikeness: np.ndarray  # for each contrast, how far its sides' cells look different, from 0 to 1
+
+
+def clarity(confusion: np.ndarray, prevalence: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Return the mean probability that a cell of each sum of types gets for its own sum, given only its output.
+
+    It is low for a rare type whose cells are outnumbered by others' errors. `sums` is `(n_types, n_sums)`.
+    """
+    joint = prevalence[:, None] * confusion / confusion.sum(1, keepdims=True).clip(1)
+    of_sums = sums.T @ joint
+    is_measured = of_sums.any(1)
+    own = (of_sums**2 / joint.sum(0).clip(1e-300)).sum(1) / of_sums.sum(1).clip(1e-300)
+    return np.where(is_measured, own, 1)
 
 
 def _members(kinds: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def typical_shares(
     equal = np.ones(len(counts))
     odds, is_of_rest = to_rest(counts.T, equal, labelling)
     scale = rarefied(odds.counts, odds.exposures, equal)
-    sample_noise = scale.noise + odds.base_noise
+    sample_noise = odds.noise(scale)
     fit = weighted_fit(scale.logs, sample_noise, replicates)
     levels = []
     for row in rows:

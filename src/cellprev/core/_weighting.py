@@ -8,7 +8,8 @@ from ._moderation import further_types
 N_ROUNDS = 3
 TYPES_PRIOR_DF = 6.0  # a type's own variances are drawn toward those of all types
 WITHIN_PRIOR_DF = 2.0  # and their common share within donors toward a half
-FACTOR_PRIOR_DF = 1.0  # the groups' factors are drawn toward one
+FACTOR_PRIOR_DF = 0.5  # the groups' factors are drawn toward one
+NARROW_PRIOR_DF = 3.0  # and more so where a small group is narrow, as a few draws of a skewed abundance often are
 
 
 def weighted_fit(values: np.ndarray, noise: np.ndarray, replicates: Replicates) -> Fit:
@@ -37,7 +38,9 @@ def weighted_fit(values: np.ndarray, noise: np.ndarray, replicates: Replicates) 
     return refit()
 
 
-def _shrunk(estimate: np.ndarray, df: np.ndarray, prior: np.ndarray | float, prior_df: float) -> np.ndarray:
+def _shrunk(
+    estimate: np.ndarray, df: np.ndarray, prior: np.ndarray | float, prior_df: np.ndarray | float
+) -> np.ndarray:
     return (df * estimate + prior_df * prior) / (df + prior_df)
 
 
@@ -47,7 +50,10 @@ def _factors(factors: np.ndarray, squares: np.ndarray, expected: np.ndarray, noi
     scales = squares.sum(1) / expected.sum(1) + 1e-9
     df = says @ expected
     ratios = (says / scales) @ squares / (df + 1e-12)
-    return _shrunk(factors * ratios, df / len(says) * (1 + further_types(len(says))), 1, FACTOR_PRIOR_DF)
+    estimates = factors * ratios
+    smallness = 1 - df / (df.max() + 1e-12)
+    prior_df = FACTOR_PRIOR_DF + NARROW_PRIOR_DF * smallness * (estimates < 1)
+    return _shrunk(estimates, df / len(says) * (1 + further_types(len(says))), 1, prior_df)
 
 
 def _parts(

@@ -115,8 +115,11 @@ def compared_counts(
     groups: obs.Grouping | str | None,
     among: Names | None,
     ratio: Sequence[Names] | None,
-) -> Draws:
-    """Return the numbers of cells that `tl.compare` tests, with their draws. A `ratio` gives its two sums."""
+) -> tuple[Draws, np.ndarray]:
+    """Return the numbers of cells that `tl.compare` tests, with their draws. A `ratio` gives its two sums.
+
+    Return the matrix that makes them from what the method estimated too.
+    """
     result = stored.result
     method = result.method_names(method)[0]
     present = stored.provenance.check(adata, samples)
@@ -133,7 +136,7 @@ def compared_counts(
     draws = result.draws(method, "cells", present)
     counts = result.methods[method].unshrunk[result.rows(present)] @ matrix * draws.n_cells[:, None]
     values = draws.values @ matrix.astype(np.float32) * draws.n_cells[:, None, None].astype(np.float32)
-    return draws._replace(types=names, estimates=counts, values=values)
+    return draws._replace(types=names, estimates=counts, values=values), matrix
 
 
 def prevalence(

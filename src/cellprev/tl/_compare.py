@@ -107,14 +107,16 @@ def compare(
     sample_key = source.params["sample_key"]
     question = Question(group_key, design, test, covariates, donor_key or source.params["donor_key"], baseline, pairs)
 
-    counts = get.compared_counts(adata, source, method=method, samples=samples, groups=groups, among=among, ratio=ratio)
+    counts, sums = get.compared_counts(
+        adata, source, method=method, samples=samples, groups=groups, among=among, ratio=ratio
+    )
     counts = _usable(counts)
     laid_out = read_design(adata, counts.samples, sample_key, question)
     counts = counts.take(np.isin(counts.samples, laid_out.samples))
     reference = None
     if reference_type is not None:
         reference = int(obs.located([reference_type], counts.types, "reference_type")[0])
-    result, confounding = compare_counts(counts, source.result, laid_out, reference=reference, fdr=fdr)
+    result, confounding = compare_counts(counts, sums, source.result, laid_out, reference=reference, fdr=fdr)
     if ratio is not None:
         result = result.as_one_ratio()
 
