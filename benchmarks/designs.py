@@ -133,10 +133,10 @@ def compared(adata, **options):
 
 
 def leaky_comparisons(study, n_runs, rng, effects=None):
-    """Yield the comparisons of simulated studies whose labels are estimated. Each reference serves twenty."""
+    """Yield the comparisons of simulated studies whose labels are estimated. Each reference serves five."""
     facts = study.facts()
     for run in range(n_runs):
-        if run % 20 == 0:
+        if run % 5 == 0:
             reference = leaky_reference(study, rng)
         counts = study.counts(facts, rng, effects)
         adata = as_cells(counts, facts, leaky_guesses(counts, rng))
@@ -176,15 +176,15 @@ def estimated(folder):
 
 
 def coverage(_folder):
-    """Plant a threefold rise or fall in a type of 45%, 4% or 0.2%, which is one cell a sample, in simulated studies."""
+    """Plant a threefold rise or fall in a type of 45%, 4%, 0.7% or 0.2%, which is one cell a sample, in simulated studies."""
     rows = []
     rng = np.random.default_rng(0)
-    for study, kind, sign in product(PLANTED, [0, 4, 9], [1, -1]):
+    for study, kind, sign in product(PLANTED, [0, 4, 7, 9], [1, -1]):
         effects = sign * np.log(3) * np.eye(study.n_types)[kind]
         truth = effects / (np.ptp(study.facts()["age"]) if study.test == "trend" else 1)
         tests = [test.take(0) for test in exact_tests(study, N_RUNS, seed=len(rows), effects=effects)]
         found = {"exact": np.array([[test.effect, *test.bounds(0.95)] for test in tests])}
-        if study == PLANTED[1]:
+        if study in PLANTED[1:3]:
             tables = leaky_comparisons(study, N_RUNS // 2, rng, effects)
             names = [f"type {number:02}" for number in range(study.n_types)]
             found["leaky"] = np.array([table.reindex(names)[["effect", "lower", "upper"]].T for table in tables])

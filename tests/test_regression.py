@@ -159,6 +159,8 @@ def test_clarity_is_the_share_of_information_that_outputs_keep():
     information = ((rates[0] - rates[1]) ** 2 / (prevalence @ rates)).sum()
     assert core.clarity(1000 * rates, prevalence, np.eye(2))[0] == pytest.approx(information * prevalence[0], rel=0.01)
     assert core.clarity(1000 * rates, prevalence, np.ones((2, 1))) == pytest.approx(1)
+    twins = np.array([[9, 1], [9, 1], [0, 10]])
+    assert core.clarity(twins, np.full(3, 1 / 3), np.eye(3))[0] < 0.01
 
 
 def test_unshrinking_approaches_the_inverse_of_the_confusion_matrix():

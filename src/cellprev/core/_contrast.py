@@ -9,6 +9,8 @@ from ._rarefied import Rarefied, rarefied
 from ._ratios import Ratios, bounded
 from ._weighting import weighted_fit
 
+MAX_LIFT = 4.0  # beyond this factor, an estimate says little more than that the type is rare
+
 
 def tested(ratios: Ratios, replicates: Replicates, contrast: np.ndarray, unlikeness: float) -> Effects:
     """Test one contrast, on a scale that owes nothing to it, and then stretch effect and error to logs."""
@@ -48,12 +50,15 @@ def _stretch(scale: Rarefied, sides: np.ndarray, clarity: np.ndarray) -> tuple[n
     levels = (sides * scale.logs).sum(2)
     levels[0] += 1e-6 * (np.abs(levels[0] - levels[1]) < 1e-7)  # equal sides get the tangent
     difference = levels[0] - levels[1]
-    rates = np.array([scale.rate(level) for level in levels])
+    seen_rates = np.array([scale.rate(level) for level in levels])
+    # An estimate cannot fall below zero, so the noise of labelling lifts a rare type's, like a clipped normal's mean.
+    labelling_variance = seen_rates.mean(0) * (sides * (1 / clarity - 1) / scale.exposures).sum(2)
+    rates = np.maximum(seen_rates - labelling_variance / (2 * np.pi * seen_rates), seen_rates / MAX_LIFT)
     one_cell = (sides**2 / scale.exposures).sum(2)  # the rate of one among all of a side's samples
     finite_rates = np.hypot(rates, one_cell.max(0) / 2)
     finite = np.log(finite_rates[0] / finite_rates[1]) / difference
     # Donors who lack a type do not follow a change in it, so the rates differ by less than the change itself.
-    following = (sides * scale.response).sum((0, 2)) / -np.expm1(-rates * scale.depth).sum(0)
+    following = (sides * scale.response).sum((0, 2)) / -np.expm1(-seen_rates * scale.depth).sum(0)
     of_followers = np.log(rates[0] / rates[1]) / difference / following.clip(1e-6)
     log_noise = one_cell / (finite_rates + one_cell) / (sides * clarity).sum(2)
     return np.maximum(finite, of_followers.clip(0.5, 1)), log_noise.sum(0)

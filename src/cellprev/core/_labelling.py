@@ -15,15 +15,16 @@ class Labelling(NamedTuple):
 
 
 def clarity(confusion: np.ndarray, prevalence: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Return the mean probability that a cell of each sum of types gets for its own sum, given only its output.
+    """Return the share of the labels' information on each sum of types that the outputs keep, the others being unknown.
 
     It is low for a rare type whose cells are outnumbered by others' errors. `sums` is `(n_types, n_sums)`.
     """
     joint = prevalence[:, None] * confusion / confusion.sum(1, keepdims=True).clip(1)
-    of_sums = sums.T @ joint
-    is_measured = of_sums.any(1)
-    own = (of_sums**2 / joint.sum(0).clip(1e-300)).sum(1) / of_sums.sum(1).clip(1e-300)
-    return np.where(is_measured, own, 1)
+    parts = np.vstack([sums.T @ joint, joint[~sums.any(1)]])
+    roots = parts / np.sqrt(np.outer(parts.sum(1), joint.sum(0)) + 1e-300)
+    is_unmeasured = ~parts.any(1)
+    information = roots @ roots.T + np.diag(is_unmeasured + 1e-6)
+    return np.minimum(1 / np.linalg.inv(information).diagonal()[: sums.shape[1]], 1)
 
 
 def _members(kinds: np.ndarray) -> np.ndarray:
