@@ -146,7 +146,7 @@ def haber(folder, kept):
     adata = read(folder, "haber2017_intestine")
     cpv.tl.prevalence(adata, **keys(adata))
     cpv.tl.compare(adata, group_key="condition")
-    table = cpv.get.comparison(adata).set_index(["group", "cell_type"])[["effect", "q_value"]]
+    table = cpv.get.comparison(adata).set_index(["group", "cell_type"])[["effect", "q_value", "overall_q_value"]]
     path = kept / "haber.csv"
     if not path.exists():
         samples = cpv.get.samples(adata)
