@@ -1,4 +1,4 @@
-"""Estimate the variances by which a regression weighs its samples. They decide its power, and not its validity."""
+"""Estimate the variances by which a regression weighs its samples. An effect's own variance is measured apart."""
 
 import numpy as np
 
