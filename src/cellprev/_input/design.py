@@ -72,7 +72,6 @@ class Design(NamedTuple):
 
     samples: np.ndarray
     replicates: Replicates
-    variables: list[Variable]
     groups: np.ndarray  # their names
     group_rows: np.ndarray  # the mean row of the design matrix, were all samples in that group
     n_donors: np.ndarray  # behind each group. At both ends of a trend, it counts all
@@ -145,7 +144,6 @@ def design_of(facts: pd.DataFrame, question: Question) -> Design:
     return Design(
         samples=table.index.to_numpy(str),
         replicates=replicates,
-        variables=variables,
         groups=np.array(names),
         group_rows=np.array(rows),
         n_donors=np.array(n_donors),

@@ -19,7 +19,7 @@ from ..core import (
 )
 from .confounding import confounding
 
-MAX_DRAWS = 400
+USED_DRAWS = 400  # enough for a variance
 RIVAL_SHARE = 0.2  # this many of the types, moving one way, could as well be the unchanged ones
 
 
@@ -46,7 +46,7 @@ def compare_counts(
     labelling = None
     if (compared.n_labelled < compared.n_cells).any():
         worth = _clarity(compared, counts.method, sums[:, has_cells])
-        labelling = Labelling(counts.values[:, :MAX_DRAWS, has_cells], worth, confounded.kinds, confounded.unlikeness)
+        labelling = Labelling(counts.values[:, :USED_DRAWS, has_cells], worth, confounded.kinds, confounded.unlikeness)
     ratios = log_ratio_effects(estimates, replicates, rows, labelling, reference)
     effects = ratios.effects.take(slice(n_reported))
     share_effects = log_odds_effects(estimates, replicates, rows[:n_reported], labelling)
@@ -55,13 +55,14 @@ def compare_counts(
         labelling = labelling._replace(kinds=np.full(len(estimates), -1))
     shares = typical_shares(estimates, replicates, design.group_rows, labelling)
 
-    notes = [[_confounding_note(reason)] if reason else [] for reason in reasons]
-    warnings = [note for (note,) in filter(None, notes)]
+    notes = [_confounding_note(reason) if reason else "" for reason in reasons]
+    warnings = list(filter(None, notes))
     if reference is None and has_cells.sum() > 2:
         for number, is_found in enumerate(q_values(effects.p_values) <= fdr):
             note, is_doubtful = _yardstick_note(ratios, number, is_found)
-            notes[number] += [note] * bool(note)
-            warnings += [note] * is_doubtful
+            notes[number] = f"{notes[number]} {note}".strip()
+            if is_doubtful:
+                warnings.append(note)
     for message in dict.fromkeys(warnings):
         warn(message)
 
@@ -72,7 +73,7 @@ def compare_counts(
             baselines=np.array([contrast.baseline for contrast in design.contrasts]),
             phrases=np.array([contrast.phrase for contrast in design.contrasts]),
             sides=np.array([contrast.sides for contrast in design.contrasts]),
-            notes=np.array([" ".join(parts) for parts in notes]),
+            notes=np.array(notes),
         ),
         groups=Groups(design.groups, design.n_donors, _with_absent_types(shares, has_cells)),
         effects=effects.among(has_cells, np.nan),

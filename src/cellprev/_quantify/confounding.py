@@ -6,7 +6,7 @@ import numpy as np
 
 from .._messages import examples
 from .._result import PrevalenceResult
-from ..core import Replicates, imbalance
+from ..core import Replicates, imbalance, membership
 
 MIN_F = 4.0  # of the groups' offsets. Summed over many features, it is close to one by chance
 NOTABLE = 0.1  # of one sample's variance: a smaller addition to the error is made without a word
@@ -52,8 +52,7 @@ def _unlikeness(result: PrevalenceResult, replicates: Replicates, batches: np.nd
     offsets = offsets[has_offset].astype(float)
     basis, _ = replicates.orthogonal
     plain = replicates.plain_weights(contrast)
-    by_batch = np.eye(batches.max() + 1)[batches]
-    other_terms = np.c_[replicates.fitted(basis.T, without=plain).T, by_batch][has_offset]
+    other_terms = np.c_[replicates.fitted(basis.T, without=plain).T, membership(batches)][has_offset]
     sides = (plain / np.linalg.norm(plain))[has_offset, None]
     total, total_df = _residual_squares(other_terms, offsets)
     within, within_df = _residual_squares(np.c_[other_terms, sides], offsets)

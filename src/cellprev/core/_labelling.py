@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ._estimators import rates
+
 
 class Labelling(NamedTuple):
     """What is uncertain about the samples' labels."""
@@ -19,7 +21,7 @@ def clarity(confusion: np.ndarray, prevalence: np.ndarray, sums: np.ndarray) -> 
 
     It is low for a rare type whose cells are outnumbered by others' errors. `sums` is `(n_types, n_sums)`.
     """
-    joint = prevalence[:, None] * confusion / confusion.sum(1, keepdims=True).clip(1)
+    joint = prevalence[:, None] * rates(confusion)
     parts = np.vstack([sums.T @ joint, joint[~sums.any(1)]])
     roots = parts / np.sqrt(np.outer(parts.sum(1), joint.sum(0)) + 1e-300)
     is_unmeasured = ~parts.any(1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ._gls import Fit, Replicates
 from ._moderation import further_types
+from ._separation import membership
 
 N_ROUNDS = 3
 TYPES_PRIOR_DF = 6.0  # a type's own variances are drawn toward those of all types
@@ -18,7 +19,7 @@ def weighted_fit(values: np.ndarray, noise: np.ndarray, replicates: Replicates) 
     Each type's scatter has a part between donors and a part within them, and each stratum has a factor on both.
     """
     n_samples, n_terms = replicates.matrix.shape
-    strata = np.eye(replicates.strata.max() + 1)[replicates.strata]
+    strata = membership(replicates.strata)
     n_repeats = replicates.donor_sums(np.ones(n_samples))
     total = ((values - replicates.fitted(values)) ** 2).sum(1) / (n_samples - n_terms)
     variances = np.maximum(total - np.median(noise, axis=1), total / 4) + 1e-6

@@ -2,7 +2,7 @@
 
 from .._result import Draws
 from ._adaptation import adaptation, not_in_reference
-from ._comparison import comparison, contrast_name, group_shares, yardstick_name
+from ._comparison import comparison, group_shares, yardstick_name
 from ._diagnostics import confusion, diagnostics, flags, merges, separation, tradeoffs
 from ._handover import arviz, composition, probabilities, samples, settings
 from ._prevalence import compared_counts, draws, prevalence, ratio, truth
@@ -33,4 +33,4 @@ __all__ = [
 ]
 
 # What the other packages build on. The manual does not list these, so they may change.
-__all__ += ["compared_counts", "contrast_name", "yardstick_name"]
+__all__ += ["compared_counts", "yardstick_name"]

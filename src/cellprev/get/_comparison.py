@@ -128,11 +128,6 @@ def group_shares(adata: AnnData, *, level: float = 0.95, key: str = "comparison"
     return _long_table(columns | _share_columns("share", groups.shares.estimates(level)))
 
 
-def contrast_name(group: str, baseline: str) -> str:
-    """Name one row's comparison. A trend has no baseline."""
-    return f"{group} against {baseline}" if baseline else group
-
-
 def yardstick_name(settings: dict[str, Any], n_types: int) -> str:
     """Name what each type's ratio is to, given a comparison's settings. One ratio needs no more than its own name."""
     if settings.get("ratio"):

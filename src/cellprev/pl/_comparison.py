@@ -36,7 +36,7 @@ def comparison(adata: AnnData, *, level: float = 0.95, key: str = "comparison", 
     'type 0'
     """
     table = get.comparison(adata, level=level, key=key).rename(columns={"effect": "estimate"})
-    contrasts = [rows for _, rows in table.groupby(["group", "baseline"], sort=False)]
+    contrasts = table.groupby(["group", "baseline"], sort=False)
     types = style.types_by_mean(table, "estimate")
     style.check_size(len(types), style.MAX_ROWS, "types", "`groups` in `tl.compare`")
     style.check_size(len(table), MAX_EFFECTS, "effects", "`groups` or `pairs` in `tl.compare`")
@@ -47,10 +47,10 @@ def comparison(adata: AnnData, *, level: float = 0.95, key: str = "comparison", 
     margins = style.text_width(types) + 1.1, 0.6 + 0.14 * (len(caption) + len(contrasts))
     (ax,) = style.panels(ax, 1, 1, (WIDTH, height), margins)
     entries = {}
-    for number, effects in enumerate(contrasts):
+    for number, ((group, baseline), effects) in enumerate(contrasts):
         positions = pd.Index(types).get_indexer(effects["cell_type"])
         markers = style.dodged_intervals(ax, positions, effects, number, len(contrasts), vertical=False)
-        entries[get.contrast_name(effects["group"].iloc[0], effects["baseline"].iloc[0])] = markers
+        entries[f"{group} against {baseline}" if baseline else group] = markers  # a trend has no baseline
         for row, place in zip(effects.itertuples(), markers.get_ydata(), strict=True):
             _annotate(ax, row, place, markers.get_color())
     if table["share"].notna().any():
@@ -76,7 +76,9 @@ def _annotate(ax: Axes, row: Any, place: float, colour: str) -> None:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.{0 if 0.1 <= share <= 0.99 else 1 if share >= 0.001 else 2}%}"
+    if 0.1 <= share <= 0.99:
+        return f"{share:.0%}"
+    return f"{share:.1%}" if share >= 0.001 else f"{share:.2%}"
 
 
 def _caption(table: pd.DataFrame, settings: dict[str, Any], level: float) -> list[str]:

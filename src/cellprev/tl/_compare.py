@@ -122,7 +122,7 @@ def compare(
 
     params = question._asdict() | {
         "covariates": obs.as_list(covariates),
-        "tested": [variable.column for variable in laid_out.variables],
+        "tested": list(question.tested()),
         "baseline": laid_out.contrasts[0].baseline,
         "reference_type": reference_type,
         "among": None if among is None else obs.as_list(among),
