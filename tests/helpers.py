@@ -1,9 +1,11 @@
+import gzip
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 
 import cellprev as cpv
 
@@ -20,6 +22,26 @@ def shared(name):
     if not path.exists():
         pytest.skip("needs the public cohorts")
     return path
+
+
+def save(adata, path):
+    with ad.settings.override(allow_write_nullable_strings=True):
+        adata = adata.copy() if adata.is_view else adata
+        adata.write_zarr(path) if str(path).endswith(".zarr") else adata.write_h5ad(path)
+
+
+def write_10x(adata, folder, *, prefix="", ending=".gz", genes="features"):
+    """Write a triplet. `var` may hold `feature_types`."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (gzip.open if ending else open)(folder / f"{prefix}matrix.mtx{ending}", "wb") as file:
+        scipy.io.mmwrite(file, adata.X.T.astype(int))
+    table = pd.DataFrame({"id": [f"ID{name}" for name in adata.var_names], "symbol": adata.var_names})
+    if genes == "features":
+        table["kind"] = np.asarray(adata.var.get("feature_types", ["Gene Expression"] * adata.n_vars))
+    table.to_csv(folder / f"{prefix}{genes}.tsv{ending}", sep="\t", header=False, index=False)
+    adata.obs[[]].to_csv(folder / f"{prefix}barcodes.tsv{ending}", header=False)
+    return folder
 
 
 def simulated(n_donors=6, n_labelled=4, seed=0, **options):

@@ -133,7 +133,8 @@ def test_cells_without_counts_in_an_adapted_batch(query, reference):
     matrix[:40] = 0
     query.X = sparse.csr_matrix(matrix)
     assert estimated(query, reference=reference).notna().all(axis=None)
-    assert cpv.get.flags(query)["flagged"].tolist() == [True, False, False, False]
+    n_cells = query.obs["sample"].value_counts(sort=False) - [40, 0, 0, 0]
+    assert cpv.get.flags(query)["n_cells"].tolist() == n_cells.tolist()
 
 
 def in_two_batches():

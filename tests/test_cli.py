@@ -1,7 +1,4 @@
 import gzip
-import shlex
-import sys
-import warnings
 from pathlib import Path
 
 import anndata as ad
@@ -9,33 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer
-from helpers import KEYS, black_box, estimated, noisy, simulated, two_studies
+from helpers import KEYS, black_box, estimated, noisy, save, simulated, two_studies
 from numpy.testing import assert_allclose
 from scipy import io
 
 import cellprev as cpv
-from cellprev.cli import app, main
+from cellprev.cli import app
 from cellprev.cli._inputs import load, read_result
 from cellprev.cli._options import FLAGS
-
-
-@pytest.fixture
-def cellprev(monkeypatch, capsys, tmp_path):
-    """Run a command line in a scratch folder. Return its exit code and what it wrote to stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["cellprev", *shlex.split(line)])
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().err
-
-    return run
-
-
-def save(adata, path):
-    with ad.settings.override(allow_write_nullable_strings=True):
-        adata.write_zarr(path) if path.endswith(".zarr") else adata.write_h5ad(path)
 
 
 def test_run_with_an_atlas_then_compare(cellprev, tmp_path):
@@ -199,12 +177,26 @@ def test_validate(cellprev, cohort):
         ("run a.h5ad --reference cut.ref.h5 --out out", "damaged"),
         ("run a.h5ad --label-key cell_type --out a.h5ad", "is a file"),
         ("fit a.h5ad --label-key cell_type --out a.h5ad", "not replaced"),
+        ("run a.h5ad --reference gone.ref.h5 --out out", "no file 'gone.ref.h5'"),
+        ("run a.h5ad --reference a.ref.h5 --donor-key Patient --out out", "`--donor-key='Patient'` is not a column"),
+        ("run a.h5ad --reference a.ref.h5 --label-key type --out out", "`--label-key='type'` is not a column"),
+        ("run a.h5ad --reference a.h5ad --label-key cell_type --donor-key Patient --out out", "'Patient'"),
+        ("run a.ref.h5 --label-key cell_type --out out", "pass it as `--reference`"),
+        ("run a.h5ad --label-key cell_type --values ln --out out", "`--values` must be one of"),
+        ("run a.h5ad --label-key cell_type --labels gone.csv --out out", "no file 'gone.csv'"),
+        ("run a.h5ad --label-key cell_type --validation a.h5ad --out out", "holds no validation"),
+        ("run embedded.h5ad --label-key cell_type --out out", "name an embedding in `--use-rep`"),
+        ("run a.rds --label-key cell_type --out out", "Matrix::writeMM"),
+        ("compare . --group-key donor --out out", "has no result.h5ad"),
         ("compare a.h5ad --group-key donor --out out", "holds no result"),
     ],
 )
-def test_errors_take_one_line(cellprev, cohort, tmp_path, line, message):
+def test_errors_take_one_line(cellprev, cohort, reference, tmp_path, line, message):
     cohort.obs["marked"] = cohort.obs["cell_type"].astype(object).fillna("Unknown")
     save(cohort, "a.h5ad")
+    save(ad.AnnData(obs=cohort.obs, obsm={"X_pca": np.ones((cohort.n_obs, 2))}), "embedded.h5ad")
+    reference.save("a.ref.h5")
+    (tmp_path / "a.rds").write_bytes(b"")
     for name in "cut.h5ad", "cut.ref.h5":
         (tmp_path / name).write_bytes((tmp_path / "a.h5ad").read_bytes()[:9000])
     code, error = cellprev(line)

@@ -32,7 +32,7 @@ def serve(monkeypatch, tmp_path):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(offered["status"])
+            self.send_response(offered["faults"].pop() if offered["faults"] else offered["status"])
             self.send_header("Content-Length", str(len(offered["body"]) + offered["withheld"]))
             self.end_headers()
             self.wfile.write(offered["body"])
@@ -40,12 +40,13 @@ def serve(monkeypatch, tmp_path):
         def log_message(self, *_):
             pass
 
-    def offer(name, body, *, known=True, status=200, withheld=0):
-        offered.update(body=body, status=status, withheld=withheld)
+    def offer(name, body, *, known=True, status=200, withheld=0, faults=()):
+        offered.update(faults=list(faults), body=body, status=status, withheld=withheld)
         files = {"a.gz": "sha256:" + hashlib.sha256(CONTENT).hexdigest() if known else None}
         entry = {"files": files, "downloads": {name: f"http://127.0.0.1:{server.server_port}/{name}"}, "source": "here"}
         monkeypatch.setattr(_download, "manifest", lambda: {"toy": entry})
 
+    monkeypatch.setattr(_download, "RETRY_SECONDS", (0, 0))
     monkeypatch.setenv("CELLPREV_CACHE", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -76,14 +77,23 @@ def test_download_is_cached_and_mended(serve, tmp_path, name, body):
         ("a.gz", b"", {"status": 404}),
         ("all.tar", tar("a.gz", b"other"), {}),
         ("all.tar", b"<html>", {}),
+        ("a.gz", b"", {"known": False}),
+        ("a.gz", gzip.compress(b"<!DOCTYPE html>"), {"known": False}),
+        ("a.gz", CONTENT, {"faults": [503] * 3}),
+        ("a.gz", CONTENT, {"faults": [403]}),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_bad_download_leaves_nothing(serve, tmp_path, name, body, options):
     serve(name, body, **options)
     with pytest.raises(ValueError, match="by hand"):
         _download.fetch("toy", None)
     assert not list((tmp_path / "toy").iterdir())
+
+
+def test_passing_faults_are_retried(serve):
+    serve("a.gz", CONTENT, faults=[503, 429])
+    assert (_download.fetch("toy", None) / "a.gz").read_bytes() == CONTENT
 
 
 def test_files_that_must_be_fetched_by_hand(tmp_path, query):

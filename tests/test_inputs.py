@@ -84,7 +84,46 @@ def same_barcodes(adata):
     return result
 
 
+def with_antibodies(adata, scale):
+    """Add proteins under the names of genes, with values on a scale of their own."""
+    proteins = scale * np.random.default_rng(0).normal(1, 1, (adata.n_obs, 20))
+    var = pd.DataFrame({"feature_types": ["Antibody Capture"] * 20 + ["Gene Expression"] * adata.n_vars})
+    result = ad.AnnData(sparse.hstack([proteins, scaled(adata, 1e4).log1p()], format="csr"), obs=adata.obs.copy())
+    result.var = var.set_axis([*adata.var_names[:20], *adata.var_names])
+    return result
+
+
+def with_peaks(adata):
+    peaks = np.random.default_rng(0).poisson(5, (adata.n_obs, 50))
+    var = pd.DataFrame(index=[*adata.var_names, *(f"chr1:{i}000-{i}500" for i in range(1, 51))])
+    return ad.AnnData(sparse.hstack([adata.X, peaks], format="csr"), obs=adata.obs.copy(), var=var)
+
+
+def filtered_with_raw(adata, *, marked):
+    is_filtered = np.arange(adata.n_vars) % 2 == 0
+    result = with_x(adata, sparse.csr_matrix(adata.X.multiply(~is_filtered)))
+    result.raw = adata.copy()
+    if marked:
+        result.var["feature_is_filtered"] = is_filtered
+    return result
+
+
+def with_lists(adata):
+    result = adata.copy()
+    result.var["aliases"] = [[name] for name in adata.var_names]
+    result.obs["chains"] = [{"number": i} for i in range(adata.n_obs)]
+    return result
+
+
 FORMS = {
+    "antibodies": lambda a, _: with_antibodies(a, 300),
+    "peaks": lambda a, _: with_peaks(a),
+    "filtered and marked": lambda a, _: filtered_with_raw(a, marked=True),
+    "filtered": lambda a, _: filtered_with_raw(a, marked=False),
+    "genome prefix": lambda a, _: renamed(a, "GRCh38___" + a.var_names),
+    "suffix": lambda a, _: renamed(a, a.var_names + "-rna"),
+    "id and symbol": lambda a, _: renamed(a, map("|".join, zip(ensembl(a), a.var_names, strict=True))),
+    "lists": lambda a, _: with_lists(a),
     "cpm": lambda a, _: with_x(a, scaled(a, 1e6)),
     "shares": lambda a, _: with_x(a, scaled(a, 1)),
     "small total": lambda a, _: with_x(a, scaled(a, 100)),
@@ -405,7 +444,7 @@ def test_doubtful_cells_left_blank():
     [
         ({"sample_key": "Sample"}, "not a column.*'sample', 'truth'"),
         ({"label_key": "celltype"}, "not a column.*'cell_type'"),
-        ({"label_key": None}, "No cell has a label.*'truth'"),
+        ({"label_key": None, "prediction_key": None}, "No cell has a label.*'truth'"),
         ({"label_key": "blank"}, "No cell has a label"),
         ({"sample_key": "gappy"}, "1 cells have no value"),
         ({"sample_key": "barcode"}, "barcodes"),

@@ -10,10 +10,10 @@ import pytest
 from helpers import ROOT
 
 SOURCE = ROOT / "src" / "cellprev"
-UTILITIES = ["_version", "_spelling", "_messages", "_checks", "_files", "_parallel"]
+UTILITIES = ["_version", "_spelling", "_messages", "_checks", "_files", "_parallel", "_compiling", "_folder"]
 ENGINE = ["_classify", "_adapt", "_reference", "_quantify"]
 PACKAGES = [
-    *["core", "_input", "_classify", "_adapt", "_reference", "_result", "_quantify"],
+    *["core", "_input", "_classify", "_read", "_adapt", "_reference", "_result", "_quantify"],
     *["pp", "get", "tl", "pl", "datasets", "report", "paper", "cli"],
 ]
 LAYERS = UTILITIES + PACKAGES  # each may import only those before it

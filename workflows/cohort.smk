@@ -1,23 +1,38 @@
 # A cohort: one reference, adapted to all the biopsies together, and one report. See workflows/config/cohort.yaml.
 
 import sys
+from pathlib import Path
 
 import cellprev as cpv
 
 OUT = config["out"]
 CELLPREV = [sys.executable, "-m", "cellprev"]
-SHEET = cpv.datasets.read_sample_sheet(config["samples"])
-SAVED = config["reference"].endswith(".ref.h5")
-REFERENCE = config["reference"] if SAVED else f"{OUT}/reference.ref.h5"
-VALIDATION = [f"{OUT}/validation/validation.h5ad"] if config.get("validate", True) and not SAVED else []
-ESTIMATES = f"{OUT}/estimates" if "compare" in config else f"{OUT}/report"
+COHORT = Path(config["samples"])
+IS_SHEET = COHORT.suffix.lower() in (".csv", ".tsv")
+BIOPSIES = list(cpv.datasets.read_sample_sheet(COHORT)["path"]) if IS_SHEET else []
+ATLAS = config.get("reference")
+FITS = bool(ATLAS) and not ATLAS.endswith(".ref.h5")
+REFERENCE = [f"{OUT}/reference.ref.h5"] if FITS else [ATLAS] if ATLAS else []
+VALIDATION = [f"{OUT}/validation/validation.h5ad"] if FITS and config.get("validate") is not False else []
+COMPARES = bool(config.get("compare"))
+ESTIMATES = f"{OUT}/estimates" if COMPARES else f"{OUT}/report"
+SEED = [f"--seed={config.get('seed') or 0}"]
+
+
+def flags(name, value):
+    """Spell one setting as command-line options. `null` leaves the default."""
+    flag = name.replace("_", "-")
+    if value is None:
+        return []
+    if isinstance(value, bool) and name in ("adapt", "validate", "report"):
+        return [f"--{flag}" if value else f"--no-{flag}"]
+    if value == [] and name == "unlabelled":
+        return ["--unlabelled="]  # every label is a type
+    return [f"--{flag}={item}" for item in (value if isinstance(value, list) else [value])]
 
 
 def options(section):
-    """Spell a section of the config as command-line options."""
-    settings = config.get(section) or {}
-    lists = {name: value if isinstance(value, list) else [value] for name, value in settings.items()}
-    return [f"--{name.replace('_', '-')}={value}" for name, values in lists.items() for value in values]
+    return [flag for name, value in (config.get(section) or {}).items() for flag in flags(name, value)]
 
 
 localrules:
@@ -29,15 +44,15 @@ rule all:
         f"{OUT}/report/report.html",
 
 
-if not SAVED:
+if FITS:
 
     rule fit:
         input:
-            config["reference"],
+            ATLAS,
         output:
             REFERENCE,
         params:
-            options=options("fit") + [f"--seed={config['seed']}"],
+            options=options("fit") + SEED,
         threads: 4
         resources:
             mem_mb=6000,
@@ -46,7 +61,7 @@ if not SAVED:
 
     rule validate:
         input:
-            config["reference"],
+            ATLAS,
         output:
             f"{OUT}/validation/validation.h5ad",
         params:
@@ -61,33 +76,33 @@ if not SAVED:
 
 rule estimate:
     input:
-        sheet=config["samples"],
-        biopsies=list(SHEET["path"]),
+        cohort=COHORT,
+        biopsies=BIOPSIES,
         reference=REFERENCE,
         validation=VALIDATION,
     output:
         multiext(f"{ESTIMATES}/", "report.html", "prevalence.csv", "result.h5ad"),
     params:
-        options=options("run") + [f"--seed={config['seed']}"] + [f"--validation={path}" for path in VALIDATION],
+        options=options("run") + SEED + [f"--reference={path}" for path in REFERENCE] + [f"--validation={path}" for path in VALIDATION],
     threads: 4
     resources:
         mem_mb=6000,
     shell:
-        "{CELLPREV:q} run {input.sheet:q} --reference {input.reference:q} --out {ESTIMATES:q} {params.options:q}"
+        "{CELLPREV:q} run {input.cohort:q} --out {ESTIMATES:q} {params.options:q}"
 
 
-if "compare" in config:
+if COMPARES:
 
     rule compare:
         input:
             result=f"{ESTIMATES}/result.h5ad",
-            samples=config["samples"],
+            samples=config["compare"].get("samples") or ([COHORT] if IS_SHEET else []),
         output:
             multiext(f"{OUT}/report/", "report.html", "prevalence.csv", "comparison.csv"),
         params:
             out=f"{OUT}/report",
-            options=options("compare"),
+            options=([f"--samples={COHORT}"] if IS_SHEET else []) + options("compare"),
         resources:
             mem_mb=4000,
         shell:
-            "{CELLPREV:q} compare {ESTIMATES:q} --samples {input.samples:q} --out {params.out:q} {params.options:q}"
+            "{CELLPREV:q} compare {ESTIMATES:q} --out {params.out:q} {params.options:q}"

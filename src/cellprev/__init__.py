@@ -8,6 +8,7 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from . import core, datasets, get, paper, pl, pp, report, tl
+    from ._read import read_cohort
     from .tl import read_reference
 
 __all__ = [
@@ -19,16 +20,18 @@ __all__ = [
     "paper",
     "pl",
     "pp",
+    "read_cohort",
     "read_reference",
     "report",
     "tl",
 ]
+_READERS = {"read_cohort": "._read", "read_reference": ".tl"}
 
 
 def __getattr__(name: str) -> Any:
     # Namespaces load on first use, because their dependencies take seconds to import.
-    if name == "read_reference":
-        return import_module(".tl", __name__).read_reference
+    if name in _READERS:
+        return getattr(import_module(_READERS[name], __name__), name)
     if name in __all__:
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,9 +3,11 @@
 out: results/cohort
 seed: 0
 
-# Labelled cells, or a saved reference whose name ends in .ref.h5.
+# Labelled cells, or a saved reference whose name ends in .ref.h5. With null, the biopsies' own labels or
+# predictions serve, as named under `run`.
 reference: results/example_cohort/atlas.h5ad
 # CSV or TSV with the columns sample and path, and any others. Paths are relative to the sheet.
+# Or a folder of runs or of GEO's files, with a table of their groups as `samples` under `compare`.
 samples: results/example_cohort/samples.csv
 # Check against counting on the reference's donors. It needs two or more.
 validate: true

@@ -9,10 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from .._input import BLOCK_CELLS, Coded, Expression, Genes
+from .._messages import logger
 from .._parallel import thread_map
 from ..core import reweighted
 from .centroids import RESIDUAL_STEP, Centroids, Residuals
 from .normalise import detections
+from .padding import broad_genes, padded_groups, sizeable
 from .projection import Projection, Projector
 
 MIN_SHARED_GENES = 0.05  # of those that the features use
@@ -38,6 +40,7 @@ class SklearnModel:
     """A fitted scikit-learn classifier. It lives in memory only."""
 
     estimator: Any
+    columns: np.ndarray  # the place of each type among its `classes_`, or -1
 
     @property
     def name(self) -> str:
@@ -45,8 +48,10 @@ class SklearnModel:
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         if hasattr(self.estimator, "predict_proba"):
-            return self.estimator.predict_proba(features)
-        return self.estimator.predict(features)[:, None] == self.estimator.classes_
+            by_class = self.estimator.predict_proba(features)
+        else:
+            by_class = self.estimator.predict(features)[:, None] == np.asarray(self.estimator.classes_)
+        return np.where(self.columns >= 0, by_class[:, self.columns], 0) + 1e-12
 
 
 class Predictions(NamedTuple):
@@ -65,13 +70,23 @@ class _Block(NamedTuple):
     detected: np.ndarray  # how many cells of each express each column's gene
 
 
+class GeneSet(NamedTuple):
+    """The genes that some samples measured."""
+
+    column_genes: np.ndarray  # the reference's gene for each column of expression, or -1
+    lost_variance: float  # the share of the features' variance that went with missing genes
+
+
 class Scan(NamedTuple):
     """The classified cells of several samples."""
 
     cells: Predictions
     foreign_scores: np.ndarray  # per sample: how much it expresses genes that its types do not explain
-    lost_variance: float  # the share of the features' variance that went with missing genes
-    column_genes: np.ndarray | None = None  # the reference's gene for each column of expression, or -1
+    gene_sets: list[GeneSet]
+    sample_sets: np.ndarray  # each sample's place among those
+
+    def gene_set(self, sample: int) -> GeneSet:
+        return self.gene_sets[self.sample_sets[sample]]
 
     def residuals(self, sample: int, rows: np.ndarray) -> Residuals:
         """Return how some cells of one sample differ from their predicted types. Empty cells are left out."""
@@ -104,7 +119,8 @@ class Classifier:
     ) -> Scan:
         """Classify the ascending `rows`. `samples` holds the sample's code for every row of `source`."""
         if isinstance(source, np.ndarray):
-            return Scan(self._scan_embedding(source, rows), np.zeros(samples.max() + 1), lost_variance=0.0)
+            zeros = np.zeros(samples.max() + 1, int)
+            return Scan(self._scan_embedding(source, rows), zeros, [GeneSet(np.zeros(0, int), 0.0)], zeros)
         return self._scan_expression(source, rows, samples, allow_panel)
 
     def was_trained_on(self, hashes: np.ndarray) -> bool:
@@ -128,25 +144,57 @@ class Classifier:
     def _scan_expression(self, source: Expression, rows: np.ndarray, samples: np.ndarray, allow_panel: bool) -> Scan:
         assert self.genes is not None
         column_genes = self.genes.match(source.var, source.orthologues)
-        projector = self._projector(source, column_genes, allow_panel)
         n_samples = samples.max() + 1
-        detected = np.zeros((n_samples, len(column_genes)), np.int32)
+        projector = self._projector(source, column_genes, allow_panel)
+        cells, detected = self._scan_genes(source, projector, rows, samples)
+        gene_sets = [GeneSet(column_genes, projector.lost_variance)]
+        sample_sets = np.zeros(n_samples, int)
+
+        n_cells = np.bincount(samples[rows], ~cells.is_empty, n_samples)
+        for group in self._padded_groups(detected, n_cells, column_genes):
+            measured = np.where(detected[group].any(0), column_genes, -1)
+            projector = self._projector(source, measured, allow_panel)
+            places = np.flatnonzero(np.isin(samples[rows], group))
+            for whole, part in zip(cells, self._scan_genes(source, projector, rows[places], samples)[0], strict=True):
+                whole[places] = part
+            sample_sets[group] = len(gene_sets)
+            gene_sets.append(GeneSet(measured, projector.lost_variance))
+        if sample_sets.any():
+            logger.warning(
+                "In %d of the samples, genes that every type expresses are all zero. Their zero genes are taken as "
+                "not measured.",
+                np.count_nonzero(sample_sets),
+            )
+
+        scan = Scan(cells, np.zeros(n_samples), gene_sets, sample_sets)
+        scanned = Coded(samples, np.arange(n_samples)).take(rows)
+        for sample, index in zip(scanned.names, scanned.groups(), strict=True):
+            genes = scan.gene_set(sample).column_genes
+            is_shared = genes >= 0
+            is_measured = np.bincount(genes[is_shared], minlength=len(self.genes)) > 0
+            by_gene = np.bincount(genes[is_shared], detected[sample, is_shared], len(self.genes))
+            scan.foreign_scores[sample] = self.centroids.foreign_score(by_gene, cells.predicted[index], is_measured)
+        return scan
+
+    def _scan_genes(
+        self, source: Expression, projector: Projector, rows: np.ndarray, samples: np.ndarray
+    ) -> tuple[Predictions, np.ndarray]:
+        """Classify cells, and count those of each sample that express each column's gene."""
+        detected = np.zeros((samples.max() + 1, len(source.var)), np.int32)
 
         def predictions() -> Iterator[Predictions]:
             for block in source.map(partial(self._scan_block, projector, samples), rows, "Classifying"):
                 detected[block.samples] += block.detected
                 yield block.cells
 
-        cells = _concatenate(predictions(), len(rows))
-        n_genes = len(self.genes)
-        is_shared = column_genes >= 0
-        is_measured = np.bincount(column_genes[is_shared], minlength=n_genes) > 0
-        foreign_scores = np.zeros(n_samples)
-        scanned = Coded(samples, np.arange(n_samples)).take(rows)
-        for sample, index in zip(scanned.names, scanned.groups(), strict=True):
-            by_gene = np.bincount(column_genes[is_shared], detected[sample, is_shared], n_genes)
-            foreign_scores[sample] = self.centroids.foreign_score(by_gene, cells.predicted[index], is_measured)
-        return Scan(cells, foreign_scores, projector.lost_variance, column_genes)
+        return _concatenate(predictions(), len(rows)), detected
+
+    def _padded_groups(self, detected: np.ndarray, n_cells: np.ndarray, column_genes: np.ndarray) -> list[np.ndarray]:
+        assert self.centroids.detection_rates is not None
+        floor = np.append(self.centroids.detection_rates[sizeable(self.sizes)].min(0), 0)[column_genes]
+        floor[np.bincount(column_genes + 1)[column_genes + 1] > 1] = 0  # one of a gene's two columns is often empty
+        broad = broad_genes(floor)
+        return padded_groups(detected[:, broad], np.outer(n_cells.astype(np.float32), floor[broad]))
 
     def _projector(self, source: Expression, column_genes: np.ndarray, allow_panel: bool) -> Projector:
         """Return the projection for the columns of `source`, unless too many genes are missing."""

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
+
+from .._compiling import compiled
 
 LANES = 8
 
@@ -84,7 +85,7 @@ class Forest:
         return shares
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _vote(
     x: np.ndarray,
     shares: np.ndarray,

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from .._compiling import compiled
 from .._input import Expression
 
 
@@ -46,7 +46,7 @@ def unsigned(indices: np.ndarray) -> np.ndarray:
     return indices.view(f"u{indices.itemsize}")
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _pick(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -84,7 +84,7 @@ def detections(block: sparse.csr_array, groups: np.ndarray, n_groups: int) -> np
     return counts
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _detect(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> None:
     for cell in range(len(groups)):
         row = counts[groups[cell]]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from .._compiling import compiled
 from .gene_selection import gene_moments, marker_genes, variable_genes
 from .normalise import normalised, unsigned
 
@@ -40,7 +40,7 @@ def sparse_product(pattern: sparse.csr_array, values: np.ndarray, loadings: np.n
     return product
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _accumulate(indptr: np.ndarray, genes: np.ndarray, x: np.ndarray, loadings: np.ndarray, out: np.ndarray) -> None:
     """Add a sparse product to `out`. Taking four genes at a time makes it several times as fast as SciPy's."""
     for cell in range(len(out)):

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from .._input import Coded, Expression, Genes
+from .._messages import logger
 from .centroids import fit_centroids
 from .classifier import Classifier, cell_hashes
 from .normalise import detections, read_normalised
+from .padding import padded_in_training
 from .projection import PROJECTION_CELLS, Projection, fit_projection
-from .recipes import Recipe
+from .recipes import Recipe, frozen_model
 
 TRAINING_CELLS = 30_000  # beyond this, common types are subsampled
 PROJECTED_AT_ONCE = 4096
@@ -59,6 +61,7 @@ class TrainingSet(NamedTuple):
         cls,
         source: Expression | np.ndarray,
         labels: Coded,
+        samples: np.ndarray,
         recipe: Recipe,
         use_rep: str | None,
         rng: np.random.Generator,
@@ -72,6 +75,14 @@ class TrainingSet(NamedTuple):
         x = read_normalised(source, rows, genes.column_genes, recipe.target_sum)
         if not x.nnz:
             raise ValueError(f"The labelled cells have no counts in `{source.name}`.")
+        is_padded = padded_in_training(x, labels.codes[rows], samples[rows])
+        if is_padded.any():
+            logger.warning(
+                "%s genes were not measured in some labelled samples, and are left out.", f"{is_padded.sum():,}"
+            )
+            source = source.keeping(~is_padded[genes.column_genes])
+            genes = Genes.from_var(source.var)
+            x = read_normalised(source, rows, genes.column_genes, recipe.target_sum)
         order = order_by_content(x)
         return cls(rows[order], x[order], labels, recipe, genes=genes, use_rep=None)
 
@@ -86,11 +97,15 @@ class TrainingSet(NamedTuple):
         sizes = np.bincount(self.labels.codes[allowed & (self.labels.codes >= 0)], minlength=n_types)
         sizes[np.bincount(labels, minlength=n_types) == 0] = 0
         features = self._features(index, labels, classes, rng)
+        if self.recipe.fit_model is None:
+            model = frozen_model(self.recipe.frozen, self.labels.names, present_types)
+        else:
+            model = self.recipe.fit_model(features.values, classes, rng)
         return Classifier(
             types=self.labels.names,
             sizes=sizes,
-            log_weights=np.log(sizes[present_types] / np.bincount(classes)),
-            model=self.recipe.fit_model(features.values, classes, rng),
+            log_weights=np.log(sizes[present_types] / np.bincount(classes)) * (self.recipe.frozen is None),
+            model=model,
             centroids=fit_centroids(features.values, labels, n_types, features.detected),
             training_hashes=np.unique(cell_hashes(features.values, exact=features.projection is None)),
             use_rep=self.use_rep,

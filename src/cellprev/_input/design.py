@@ -90,6 +90,13 @@ def sample_values(adata: AnnData, sample_key: str, columns: dict[str, str]) -> p
     return pd.DataFrame({key: obs.per_sample(obs.column(adata, key, name), units) for key, name in columns.items()})
 
 
+def sample_donors(adata: AnnData, sample_key: str, donor_key: str, *, tell: bool = True) -> pd.Series:
+    """Return each sample's donor."""
+    samples = obs.units(adata, sample_key, "sample_key")
+    donors = obs.donors(adata, donor_key, samples, tell=tell)
+    return obs.per_sample(pd.Series(donors.names[donors.codes], name=donor_key), samples)
+
+
 def numbers_or_groups(values: pd.Series, argument: str, *, as_groups: bool = False) -> pd.Series:
     """Return a column as floats, or else as categories. Either has NaN where a value is missing."""
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values) and not as_groups:
@@ -105,9 +112,7 @@ def read_design(adata: AnnData, samples: np.ndarray, sample_key: str, question: 
     """Read the named samples' facts from `obs`."""
     facts = sample_values(adata, sample_key, {key: question.argument(key) for key in question.columns()})
     if question.donor_key is not None:
-        donors = obs.units(adata, question.donor_key, "donor_key")
-        cell_donors = pd.Series(donors.names[donors.codes], name=question.donor_key)
-        facts[question.donor_key] = obs.per_sample(cell_donors, obs.units(adata, sample_key, "sample_key"))
+        facts[question.donor_key] = sample_donors(adata, sample_key, question.donor_key)
     return design_of(facts.loc[samples], question)
 
 

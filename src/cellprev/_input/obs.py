@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._messages import examples
+from .._messages import examples, warn
 from .._spelling import option
 
 MAX_TYPES = 1000
@@ -112,6 +112,27 @@ def typed(values: pd.Series) -> pd.Series:
     return numbers if numbers.count() == values.count() else values.astype("category")
 
 
+def holds_text(values: pd.Series) -> bool:
+    """Tell whether a column holds names, and not numbers, lists or other objects."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.cat.categories
+    return pd.api.types.infer_dtype(values, skipna=True) == "string"
+
+
+def holds_objects(values: pd.Series) -> bool:
+    """Tell whether a column holds lists or other objects, which can be neither compared nor saved."""
+    return values.dtype == np.dtype(object) and not all(map(pd.api.types.is_scalar, values))
+
+
+def storable(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table that anndata can save: without columns of objects, and with categories in place of mixed text."""
+    table = table.drop(columns=[name for name, values in table.items() if holds_objects(values)])
+    mixed = {name: values for name, values in table.items() if values.dtype == np.dtype(object)}
+    for name, values in mixed.items():
+        table[name] = (values if holds_text(values) else values.map(text, na_action="ignore")).astype("category")
+    return table
+
+
 def frame(table: Any) -> pd.DataFrame:
     """Return `obs` or `var` as a DataFrame, also from a lazily read AnnData."""
     return table if isinstance(table, pd.DataFrame) else table.to_memory()
@@ -132,7 +153,10 @@ def column(adata: AnnData, key: str, argument: str) -> pd.Series:
 def encode(values: pd.Series, argument: str, limit: int, *, fold: bool, blank: Iterable[str] = ()) -> Coded:
     """Code a column. With `fold`, spellings that differ in letter case are one, named by the commonest."""
     is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    codes, levels = pd.factorize(values, sort=is_categorical)
+    try:
+        codes, levels = pd.factorize(values, sort=is_categorical)
+    except TypeError:
+        raise ValueError(f"{option(argument, values.name)} holds lists or other objects, and not names.") from None
     if len(levels) > limit or len(levels) > max(100, (codes >= 0).sum() / 2):
         raise ValueError(
             f"{option(argument, values.name)} has {len(levels):,} distinct values in {len(values):,} cells, such as "
@@ -161,6 +185,23 @@ def units(adata: AnnData, key: str, argument: str) -> Coded:
             f"`obs` has: {examples(frame(adata.obs).columns, 40)}."
         )
     return coded
+
+
+def donors(adata: AnnData, key: str, samples: Coded, *, tell: bool = True) -> Coded:
+    """Return the donors. A sample whose donor is missing, or is a word for that, gets one of its own."""
+    coded = encode(column(adata, key, "donor_key"), "donor_key", MAX_SAMPLES, fold=False)
+    codes = per_sample(pd.Series(coded.codes, name=key), samples).to_numpy()
+    names = np.append(coded.names, "")[codes]
+    is_unknown = np.isin(folded(names), ["", *SUSPECT_LABELS])
+    if not is_unknown.any():
+        return coded
+    if tell and is_unknown.sum() > 1:
+        warn(
+            f"{option('donor_key', key)} is {examples(np.unique(names[is_unknown]))} for the samples "
+            f"{examples(samples.names[is_unknown])}. They are not one donor, so each is taken to be a donor of its own."
+        )
+    by_sample = in_order(np.where(is_unknown, np.char.add("donor of ", samples.names), names))
+    return Coded(by_sample.codes[samples.codes], by_sample.names)
 
 
 def as_list(names: Names) -> list[str]:

@@ -1,5 +1,6 @@
 """What users supply for each cell in place of expression: an embedding, predictions, probabilities or evidence."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from . import obs
 
 MAX_LEVELS = 50  # of evidence in categories
 N_BINS = 8  # of evidence that is a measurement
+SEURAT_PREFIX = re.compile(r"^prediction[._]score[._]")
+SEURAT_SUMMARY = re.compile(r"(prediction[._]score[._])?max|predicted[._].+|mapping[._]score")
 
 
 class Outputs(NamedTuple):
@@ -32,6 +35,16 @@ class Outputs(NamedTuple):
         codes, names = obs.Coded(self.codes, self.names).used()
         return Outputs(names, codes, None)
 
+    def spelled_as(self, names: np.ndarray) -> "Outputs":
+        """Undo what R does to a column's name, as in "CD4.T" for "CD4 T", wherever that leaves no doubt."""
+        ours, theirs = _as_r_names(self.names), _as_r_names(names)
+        lookup = dict(zip(theirs, names, strict=True))
+        is_clear = [ours.count(name) == theirs.count(name) == 1 for name in ours]
+        renamed = [
+            lookup[r_name] if clear else name for name, r_name, clear in zip(self.names, ours, is_clear, strict=True)
+        ]
+        return self._replace(names=np.array(renamed))
+
     def ordered(self, names: np.ndarray) -> "Outputs":
         """Put the outputs in the order of `names`. Any others follow."""
         places = obs.positions(self.names, names)
@@ -44,16 +57,40 @@ class Outputs(NamedTuple):
         return Outputs(np.concatenate([names, extra]), places[self.codes], probabilities)
 
 
+def _as_r_names(names: np.ndarray) -> list[str]:
+    return [re.sub(r"[\W_]", ".", name) for name in obs.folded(names)]
+
+
 class _Table(NamedTuple):
     values: np.ndarray
     columns: Any  # None for an array
 
 
-def _table(adata: AnnData, key: str, argument: str, dtype: type) -> _Table:
+def _stored(adata: AnnData, key: str, argument: str) -> Any:
     if key not in adata.obsm:
         raise ValueError(f"{option(argument, key)} is not in `obsm`. It has: {examples(adata.obsm, 20)}.")
     table = adata.obsm[key]
-    table = table.to_memory() if hasattr(table, "to_memory") else table
+    return table.to_memory() if hasattr(table, "to_memory") else table
+
+
+def _scores(adata: AnnData, key: str) -> Any:
+    """Return `obsm[key]`, or the columns of `obs` that start with `key`, without Seurat's and Azimuth's summaries."""
+    cells = obs.frame(adata.obs)
+    prefixed = [name for name in cells if str(name).startswith(f"{key}.")]
+    if prefixed and key not in adata.obsm:
+        table = cells[prefixed].rename(columns=lambda name: name.removeprefix(f"{key}."))
+    else:
+        table = _stored(adata, key, "probability_key")
+    if not isinstance(table, pd.DataFrame):
+        names = adata.uns.get(key, {}).get("types", ())
+        if np.ndim(table) != 2 or len(names) != table.shape[1]:
+            return table
+        table = pd.DataFrame(table.toarray() if sparse.issparse(table) else np.asarray(table), columns=list(names))
+    is_score = [not SEURAT_SUMMARY.fullmatch(str(name)) for name in table]
+    return table.loc[:, is_score].rename(columns=lambda name: SEURAT_PREFIX.sub("", obs.text(name)))
+
+
+def _table(table: Any, key: str, dtype: type) -> _Table:
     try:
         values: np.ndarray = np.asarray(table.toarray() if sparse.issparse(table) else table, dtype)
     except (TypeError, ValueError) as error:
@@ -65,7 +102,7 @@ def _table(adata: AnnData, key: str, argument: str, dtype: type) -> _Table:
 
 def embedding(adata: AnnData, key: str) -> np.ndarray:
     """Return `obsm[key]` as floats."""
-    return _table(adata, key, "use_rep", np.float32).values
+    return _table(_stored(adata, key, "use_rep"), key, np.float32).values
 
 
 def predictions(adata: AnnData, key: str) -> Outputs:
@@ -79,7 +116,7 @@ def predictions(adata: AnnData, key: str) -> Outputs:
 
 def probabilities(adata: AnnData, key: str) -> Outputs:
     """Return a table of probabilities with rows scaled to one. An array takes its names from `uns[key]["types"]`."""
-    values, columns = _table(adata, key, "probability_key", float)
+    values, columns = _table(_scores(adata, key), key, float)
     if (values < 0).any() or values.shape[1] < 2:
         raise ValueError(
             f"{option('probability_key', key)} must hold probabilities of two or more outputs, with no negative "

@@ -9,7 +9,8 @@ from anndata import AnnData
 
 from .._spelling import option
 from . import obs, outputs
-from .expression import Expression, find_expression
+from .droplets import are_cells
+from .expression import Expression, NoExpressionError, find_expression
 from .genes import Orthologues, read_orthologues
 
 ONE_BATCH = "all"
@@ -33,6 +34,7 @@ class Study:
     adata: AnnData
     keys: Keys
     layer: str | None
+    values: str | None
     samples: obs.Coded
     donors: obs.Coded
     labels: obs.Coded
@@ -50,6 +52,7 @@ class Study:
         label_key: str | None,
         unlabelled: obs.Names,
         layer: str | None,
+        values: str | None,
         checked_key: str | None = None,
         batch_key: str | None = None,
         orthologues: Orthologues | None = None,
@@ -62,21 +65,38 @@ class Study:
             )
         samples = donors = obs.units(adata, sample_key, "sample_key")
         if keys.donor_key is not None:
-            donors = _groups_of_samples(adata, samples, keys.donor_key, "donor_key")
+            donors = obs.donors(adata, keys.donor_key, samples)
         batches = obs.Coded(np.zeros(adata.n_obs, np.int8), np.array([ONE_BATCH]))
         if batch_key is not None:
-            batches = _groups_of_samples(adata, samples, batch_key, "batch_key")
+            batches = obs.units(adata, batch_key, "batch_key")
+            obs.per_sample(pd.Series(batches.codes, name=batch_key), samples)  # refuses a sample that is in two
         blank = obs.Coded(np.full(adata.n_obs, -1), np.array([], str))
         labels = blank if label_key is None else obs.labels(adata, label_key, unlabelled)
         checked = blank if checked_key is None else obs.labels(adata, checked_key, unlabelled, "checked_key")
         table = None if orthologues is None else read_orthologues(orthologues)
-        return cls(adata, keys, layer, samples, donors, labels, checked, batches, table)
+        return cls(adata, keys, layer, values, samples, donors, labels, checked, batches, table)
 
     @cached_property
     def cells(self) -> Expression | np.ndarray:
         """What a built-in classifier reads."""
-        cells = read_cells(self.adata, self.keys.use_rep, self.layer)
+        cells = read_cells(self.adata, self.keys.use_rep, self.layer, self.values)
         return cells._replace(orthologues=self.orthologues) if isinstance(cells, Expression) else cells
+
+    @property
+    def can_be_classified(self) -> bool:
+        """Whether there is more to know of the cells than their labels."""
+        try:
+            return self.outputs is not None or self.cells is not None
+        except NoExpressionError:
+            return False
+
+    @cached_property
+    def is_cell(self) -> np.ndarray:
+        """Marks all barcodes but the empty ones."""
+        is_known = (self.labels.codes >= 0) | (self.checked.codes >= 0)
+        if is_known.all() or self.outputs is not None or not isinstance(self.cells, Expression):
+            return np.ones(self.adata.n_obs, bool)
+        return are_cells(self.cells, self.samples, is_known)
 
     @cached_property
     def outputs(self) -> outputs.Outputs | None:
@@ -94,13 +114,6 @@ class Study:
         return None if key is None else obs.column(self.adata, key, "evidence_key")
 
 
-def _groups_of_samples(adata: AnnData, samples: obs.Coded, key: str, argument: str) -> obs.Coded:
-    """Return the donors or the batches, and refuse a sample that is in two."""
-    groups = obs.units(adata, key, argument)
-    obs.per_sample(pd.Series(groups.codes, name=key), samples)
-    return groups
-
-
-def read_cells(adata: AnnData, use_rep: str | None, layer: str | None) -> Expression | np.ndarray:
+def read_cells(adata: AnnData, use_rep: str | None, layer: str | None, values: str | None) -> Expression | np.ndarray:
     """Return the embedding, if one is named, or else the expression."""
-    return find_expression(adata, layer) if use_rep is None else outputs.embedding(adata, use_rep)
+    return find_expression(adata, layer, values) if use_rep is None else outputs.embedding(adata, use_rep)

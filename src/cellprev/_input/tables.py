@@ -1,57 +1,99 @@
-"""Small tables, as people and spreadsheets save them."""
+"""Tables of text, as people, spreadsheets and R save them."""
 
 import csv
-import io
 import os
-from collections.abc import Sequence
-from pathlib import Path
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, NamedTuple
 
 import pandas as pd
+from pandas.io.common import get_handle
 
 from .._messages import examples
 from . import obs
 
-DELIMITERS = ",\t;"
+DELIMITERS = ",\t; "
 HEADER_LINES = 50  # in which the header is looked for
 
 
+@contextmanager
+def opened_text(path: str | os.PathLike[str]) -> Iterator[IO[str]]:
+    """Open a UTF-8 file that may be compressed. If it cannot be read to its end, say why."""
+    name = os.fspath(path)
+    if not os.path.isfile(name):
+        raise ValueError(f"There is no file {name!r}.")
+    try:
+        with get_handle(name, "r", encoding="utf-8-sig", compression="infer") as handles:
+            yield handles.handle
+    except UnicodeError:
+        raise ValueError(f"{name!r} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except csv.Error as error:
+        raise ValueError(f"{name!r} is not a valid table: {error}. Check its quotes.") from None
+    except (EOFError, OSError, zlib.error, zipfile.BadZipFile) as error:
+        raise ValueError(f"Cannot read {name!r}. Is it damaged or cut short? ({error})") from None
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """Return one line's fields."""
+    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+class Header(NamedTuple):
+    """Where a table starts."""
+
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def _find_header(lines: list[str], has_names: Callable[[list[str]], bool]) -> Header | None:
+    """Return the first line that has the names, and rows under it. Spaces count only where R has quoted the names."""
+    for number, line in enumerate(lines[:HEADER_LINES]):
+        first_row = next((later for later in lines[number + 1 : number + HEADER_LINES] if later.strip()), "")
+        for delimiter in DELIMITERS:
+            names = split_line(line, delimiter)
+            width = len(split_line(first_row, delimiter))
+            is_split = len(names) > 1 or width == 2  # R leaves out the name of the column of row names
+            is_plain = delimiter != " " or (not set(line) & set(DELIMITERS[:-1]) and width - len(names) in (0, 1))
+            if is_split and is_plain and has_names(names):
+                return Header(number, delimiter, names)
+    return None
+
+
 def read_table(path: str | os.PathLike[str], needed: Sequence[str] = (), one_of: Sequence[str] = ()) -> pd.DataFrame:
-    """Read CSV or TSV as text, so that a sample "007" or a type "NA" keeps its name. Blank cells are missing.
+    """Read a table as text, so that a sample "007" keeps its name. Blank cells are missing, and so is R's bare NA.
 
     The header is the first row that has all `needed` names and one of `one_of`, in any letter case, so titles above it
     are passed over. Those columns take the spelling asked for.
     """
     name = os.fspath(path)
-    try:
-        text = Path(path).read_text("utf-8-sig")
-    except UnicodeError:
-        raise ValueError(f"{name!r} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     asked = dict(zip(obs.folded([*needed, *one_of]), [*needed, *one_of], strict=True))
-    lines = io.StringIO(text).readlines()
 
     def fields(row: list[str]) -> list[str]:
         return [asked.get(field.casefold(), field) for field in map(obs.text, row)]
 
-    def find_header() -> tuple[int, str, list[str]] | None:
-        for number, line in enumerate(lines[:HEADER_LINES]):
-            for delimiter in DELIMITERS:
-                names = fields(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-                has_needed = set(needed) <= set(names)
-                has_one = not one_of or not set(one_of).isdisjoint(names)
-                if len(names) > 1 and has_needed and has_one:
-                    return number, delimiter, names
-        return None
+    def has_names(row: list[str]) -> bool:
+        if not asked:  # a title has one cell, and it is the first
+            return any(row[1:]) or f'"{"".join(row)}"' == lines[0].strip()
+        return set(needed) <= set(fields(row)) and (not one_of or not set(one_of).isdisjoint(fields(row)))
 
-    try:
-        if (found := find_header()) is None:
+    with opened_text(path) as file:
+        lines = file.readlines()
+        found = _find_header(lines, has_names)
+        if found is None:
             columns = " and ".join(filter(None, [", ".join(map(repr, needed)), " or ".join(map(repr, one_of))]))
-            raise ValueError(f"{name!r} has no header row with {columns}. It starts with {text[:80]!r}.")
-        start, delimiter, header = found
-        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows = [(start + 1 + reader.line_num, [obs.text(field) for field in row]) for row in reader]
-    except csv.Error as error:
-        raise ValueError(f"{name!r} is not a valid table: {error}. Check its quotes.") from None
-    rows = [(number, row) for number, row in rows if any(row) and fields(row) != header]
+            start = "".join(lines[:5])[:80]
+            raise ValueError(f"{name!r} has no header row with {columns or 'two names'}. It starts with {start!r}.")
+        header = fields(found.names)
+        body = lines[found.line + 1 :]
+        reader = csv.reader(body, delimiter=found.delimiter, skipinitialspace=True, strict=True)
+        rows = [(found.line + 1 + reader.line_num, [obs.text(field) for field in row]) for row in reader]
+    rows = [(number, row) for number, row in rows if any(row) and (len(row) != len(header) or fields(row) != header)]
+    has_row_names = all(len(row) == len(header) + 1 for _, row in rows) and any(row[-1] for _, row in rows)
+    if has_row_names:
+        header = ["", *header]
     for number, row in rows:
         if any(row[len(header) :]):
             raise ValueError(
@@ -63,4 +105,6 @@ def read_table(path: str | os.PathLike[str], needed: Sequence[str] = (), one_of:
     table = pd.DataFrame(padded, columns=header, dtype=object)
     has_name_or_values = [bool(column) or (table.iloc[:, i] != "").any() for i, column in enumerate(header)]
     table = table.loc[:, has_name_or_values]
-    return table.mask(table == "")
+    is_from_r = has_row_names or lines[found.line].startswith('"')
+    bare_na_is_missing = is_from_r and not any('"NA"' in line for line in body)
+    return table.mask(table.isin(["", "NA"] if bare_na_is_missing else [""]))

@@ -3,6 +3,7 @@
 from .checks import fit_to_checks, refuse_conflicts
 from .cohort import quantify
 from .comparing import compare_counts
+from .counting import count_labels, count_outputs
 from .cross_validation import REGIMES, cross_validate
 from .fit import MAX_CONDITION, MAX_DRAWS, MergeOption, Options, Settings, draws_to_keep
 from .methods import METHODS, method_names, warn_of_unread_options
@@ -16,6 +17,8 @@ __all__ = [
     "Options",
     "Settings",
     "compare_counts",
+    "count_labels",
+    "count_outputs",
     "cross_validate",
     "draws_to_keep",
     "fit_to_checks",

@@ -1,6 +1,7 @@
 """Survey each batch of a query, and adapt the reference to those that come from another study."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,18 +72,17 @@ def adapt_batches(
 ) -> Adaptation:
     """Adapt to each batch of the scanned `rows`, overwriting the scan's probabilities where it is displaced.
 
-    `eligible` marks the samples' cells that take part. A batch's others become a second one of the same name.
-    `teaches` marks the cells whose labels are to be learned.
+    `eligible` marks the samples' cells that take part. A batch's others become a second one of the same name,
+    and so do its samples that measured other genes. `teaches` marks the cells whose labels are to be learned.
     """
     assert isinstance(study.cells, Expression)
-    assert scan.column_genes is not None
     assert reference.profiles is not None
     assert reference.misfit_baseline is not None
     batches, novelty = unadapted(study, rows)
-    adapter = _Adapter(
+    adapter_for = partial(
+        _Adapter,
         reference=reference,
         baseline=reference.misfit_baseline,
-        shared=SharedGenes.match(study.cells, scan.column_genes, reference.profiles),
         scan=scan,
         rows=rows,
         samples=Coded(study.samples.codes[rows], np.arange(len(study.samples.names))),
@@ -90,9 +90,17 @@ def adapt_batches(
         novelty=novelty,
         seed=int(settings.rng("survey").integers(2**31)),
     )
+    adapters = [
+        adapter_for(shared=SharedGenes.match(study.cells, genes, reference.profiles), lost_variance=lost_variance)
+        for genes, lost_variance in scan.gene_sets
+    ]
+    cell_sets = scan.sample_sets[study.samples.codes[rows]]
     parts = []
     for name, places, *_ in progress(batches, "Batches"):
-        parts += [adapter.adapt(Batch(name, places[eligible[places]])), Batch(name, places[~eligible[places]])]
+        members = places[eligible[places]]
+        for number in np.unique(cell_sets[members]):
+            parts.append(adapters[number].adapt(Batch(name, members[cell_sets[members] == number])))
+        parts.append(Batch(name, places[~eligible[places]]))
     return Adaptation([part for part in parts if len(part.places)], novelty)
 
 
@@ -103,6 +111,7 @@ class _Adapter:
     reference: Reference
     baseline: MisfitBaseline
     shared: SharedGenes
+    lost_variance: float
     scan: Scan
     rows: np.ndarray
     samples: Coded
@@ -120,7 +129,7 @@ class _Adapter:
         displacement = self._displacement(known)
         limit = self._displacement_limit(len(self.samples.take(surveyed).names))
         is_displaced = displacement > limit and not self._some_type_is_in_place(known)
-        is_adapted = is_displaced or self.scan.lost_variance > MAX_LOST_VARIANCE
+        is_adapted = is_displaced or self.lost_variance > MAX_LOST_VARIANCE
         if not is_adapted:
             survey = self._without_rare_types(survey, surveyed)
         batch = batch._replace(

@@ -21,14 +21,14 @@ class Quantified(NamedTuple):
     probabilities: np.ndarray
 
 
-def _empty_fit(types: np.ndarray, n_draws: int) -> Fit:
+def empty_fit(types: np.ndarray, n_draws: int) -> Fit:
     """Return the fit of no biopsy, for a cohort that is labelled in full."""
     estimates = np.zeros((0, len(types)))
     draws = np.zeros((0, n_draws, len(types)))
     return Fit(Merge.none(types), for_both_scopes(estimates), for_both_scopes(draws), diagnostics={})
 
 
-def _add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, settings: Settings) -> MethodResult:
+def add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, settings: Settings) -> MethodResult:
     """Extend a fit of the unlabelled cells to all cells of all samples."""
     counts = counts @ membership(fit.merge.groups)
     n_samples, n_groups = counts.shape
@@ -124,12 +124,12 @@ def quantify(
     results = {}
     for name in methods:
         if query is None:
-            fit = _empty_fit(types, settings.n_draws)
+            fit = empty_fit(types, settings.n_draws)
         else:
             fit = METHODS[name].fit(query, settings)
             if name == methods[0]:
                 _write_cell_probabilities(query, fit, probabilities)
-        results[name] = _add_labelled(fit, counts, n_unlabelled, settings)
+        results[name] = add_labelled(fit, counts, n_unlabelled, settings)
 
     n_cells = counts.sum(1) + n_unlabelled
     reasons = np.full(len(n_cells), "", object)
@@ -165,10 +165,15 @@ def _measured_confusion(reference: Reference, types: np.ndarray) -> ConfusionRes
     return ConfusionResult(types, reference.outputs, reference.confusion[rows] * is_measured[:, None])
 
 
+def sample_batches(study: Study) -> np.ndarray:
+    """Return the name of each sample's batch."""
+    _, first_cells = np.unique(study.samples.codes, return_index=True)
+    return study.batches.names[study.batches.codes[first_cells]]
+
+
 def _sample_adaptation(study: Study, query: Query | None) -> SampleAdaptation:
     """Return what adapting did to each of the study's samples."""
-    _, first_cells = np.unique(study.samples.codes, return_index=True)
-    batch_names = study.batches.names[study.batches.codes[first_cells]]
+    batch_names = sample_batches(study)
     if query is None:
         return SampleAdaptation.none(batch_names)
     offset = query.biopsies[0].flags.offset

@@ -1,10 +1,12 @@
 """From the samples' counts and a design to a comparison, with what its reader must be told."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._input import Design
 from .._messages import examples, warn
-from .._result import ComparisonResult, Contrasts, Draws, Groups, PrevalenceResult
+from .._result import UNCORRECTED, ComparisonResult, Contrasts, Draws, Groups, PrevalenceResult
 from .._spelling import option
 from ..core import (
     Effects,
@@ -21,6 +23,10 @@ from .confounding import confounding
 
 USED_DRAWS = 400  # enough for a variance
 RIVAL_SHARE = 0.2  # this many of the types, moving one way, could as well be the unchanged ones
+UNCORRECTED_NOTE = (
+    "The counts are uncorrected. A classifier's errors shrink true changes, and spread them to the types that it "
+    "confuses."
+)
 
 
 def compare_counts(
@@ -42,6 +48,9 @@ def compare_counts(
     n_reported = len(design.contrasts)
 
     compared = source.take(design.samples)
+    is_uncorrected = counts.method == UNCORRECTED
+    if is_uncorrected:  # nothing is known of the classifier's errors, so its labels are taken at their word
+        compared = replace(compared, n_labelled=compared.n_cells)
     confounded = confounding(compared, replicates, rows)
     labelling = None
     if (compared.n_labelled < compared.n_cells).any():
@@ -57,6 +66,8 @@ def compare_counts(
 
     notes = [_confounding_note(reason) if reason else "" for reason in reasons]
     warnings = list(filter(None, notes))
+    if is_uncorrected:
+        notes = [UNCORRECTED_NOTE] * n_reported
     if reference is None and has_cells.sum() > 2:
         for number, is_found in enumerate(q_values(effects.p_values) <= fdr):
             note, is_doubtful = _yardstick_note(ratios, number, is_found)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._input import Study, obs
 from .._messages import progress
-from .._reference import check_labels, donor_folds, fit_reference, fully_labelled
+from .._reference import check_labels, donor_folds, fit_reference, fully_labelled, sole_sources
 from .._result import NOT_IN_REFERENCE, PrevalenceResult, ValidationResult
 from ..core import membership, rates
 from .cohort import quantify
@@ -22,11 +22,12 @@ MIN_SHIFTED_CELLS = 50
 
 
 class CrossValidation(NamedTuple):
-    """The result, and the numbers of folds and scored donors that it came from."""
+    """The result, and what it came from."""
 
     result: ValidationResult
     n_folds: int
     n_donors: int
+    classifier_name: str
 
 
 def _shifted(study: Study, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -93,12 +94,14 @@ def cross_validate(
     """
     check_labels(study.adata, study.labels)
     labelled = study.labels.codes >= 0
-    folds = donor_folds(study.batches if by_study else study.donors, labelled, max(n_folds, 1))
+    folds = donor_folds(study.batches if by_study else study.donors, labelled, max(n_folds, 1), study.labels.codes)
     if by_study and folds.max() < 1:
         raise ValueError("Leaving studies out needs two or more labelled studies and folds.")
     if folds.max() < 1 or (n_reference_donors is not None and n_reference_donors < 1):
         raise ValueError("Leaving donors out needs two or more labelled donors and folds, and a donor to learn from.")
-    complete = labelled & fully_labelled(study.samples, labelled)
+    if sole_sources(study.donors.codes[labelled], study.labels.codes[labelled]).all():
+        raise ValueError("Each donor has types of its own, as sorted populations do, so none can be left out.")
+    complete = labelled & fully_labelled(study, labelled)
     scored = complete if complete.any() else labelled
 
     tables = []
@@ -128,4 +131,5 @@ def cross_validate(
         result=ValidationResult(study.labels.names, pd.concat(tables, ignore_index=True), np.concatenate(draws)),
         n_folds=int(folds.max()) + 1,
         n_donors=len(np.unique(study.donors.codes[scored])),
+        classifier_name=reference.classifier_name,
     )

@@ -76,7 +76,8 @@ def flags_from_features(study: Study, reference: Reference, scanned: Scanned, sa
             if batch.is_adapted:
                 judged = _against_batch(misfit, baseline, usual)
             else:
-                judged = _against_reference(misfit, baseline, scan.lost_variance, novelty[places])
+                lost_variance = scan.gene_set(study.samples.codes[scanned.rows[places[0]]]).lost_variance
+                judged = _against_reference(misfit, baseline, lost_variance, novelty[places])
             judged = _with_unjudged_cells(judged, scan.cells.is_empty[places], novelty[places])
             relabelled = float((scanned.outputs.codes[places] != scan.cells.predicted[places]).mean())
             flags[number] = judged._replace(relabelled=relabelled, offset=misfit.offset)

@@ -16,6 +16,7 @@ from .fit import Settings
 from .flags import flags_from_features, flags_from_outputs, with_selective_labels
 from .query import BatchModel, Biopsy, Query
 from .scanning import Scanned, scan_cells, warn_of_overlap, warn_of_unnamed_genes
+from .supplied import check_embedding, check_sureness
 from .teaching import teach
 
 STUDY_SD = 2.0  # of the bias in each logit that the samples of another study share
@@ -44,7 +45,7 @@ def read_query(
     query's fully labelled samples have something to teach. `learned_checks` holds the rows of the checked cells that it
     was fitted to, if there was nothing else to fit it to.
     """
-    teaches = labelled & fully_labelled(study.samples, labelled) & separate
+    teaches = labelled & fully_labelled(study, labelled) & separate
     has_own_words = bool((obs.positions(study.labels.take(teaches).names, reference.types) < 0).any())
     if not has_own_words:
         label_counts(study, labelled, reference.types)  # refuses any other word before the long work
@@ -69,10 +70,13 @@ def read_query(
         flags = list(thread_map(partial(flags_from_outputs, query.confusion, query.same_name), codes, "Checking"))
     else:
         flags = flags_from_features(study, reference, scanned, samples)
+        if study.keys.use_rep is not None:
+            check_embedding(study, query, scanned, samples, flags)
 
     # In the reference's own study and words, a few more donors add little to what it has learned from its own.
     changed = [batch for batch in scanned.adaptation.batches if batch.is_adapted or batch.populations]
-    if has_own_words or any(teaches[batch.places].any() for batch in changed):
+    is_taught = has_own_words or any(teaches[batch.places].any() for batch in changed)
+    if is_taught:
         query = teach(study, query, scanned, teaches, settings)
     if query.reference.selectively_labelled:
         flags = [with_selective_labels(sample_flags) for sample_flags in flags]
@@ -101,7 +105,8 @@ def read_query(
         )
         for places, sample_flags in zip(samples, flags, strict=True)
     ]
-    return replace(query, models=models, biopsies=biopsies)
+    query = replace(query, models=models, biopsies=biopsies)
+    return check_sureness(query) if study.keys.probability_key is not None and not is_taught else query
 
 
 def _in_reference_types(study: Study, reference: Reference, scanned: Scanned) -> Query:

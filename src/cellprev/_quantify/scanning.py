@@ -52,7 +52,7 @@ def scan_cells(
 
 def _aligned_outputs(supplied: Outputs, reference: Reference) -> Outputs:
     """Put the user's outputs in the reference's order, and refuse those of another classifier."""
-    aligned = supplied.used().ordered(reference.outputs)
+    aligned = supplied.used().spelled_as(reference.outputs).ordered(reference.outputs)
     has_probabilities = aligned.probabilities is not None
     if has_probabilities != (reference.calibration is not None):
         raise ValueError(

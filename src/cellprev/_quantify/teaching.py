@@ -9,8 +9,8 @@ import numpy as np
 
 from .._adapt import learn_correction, learn_vocabulary
 from .._classify import subsample
-from .._input import Coded, Outputs, Study, obs
-from .._reference import donor_folds
+from .._input import Outputs, Study, obs
+from .._reference import held_out_folds
 from .._result import NOT_IN_REFERENCE
 from ..core import HeldOut, learn_variation, rates
 from .batches import Batch
@@ -48,7 +48,7 @@ def teach(study: Study, query: Query, scanned: Scanned, teaches: np.ndarray, set
         index = index[subsample(labels[batch.places[index]], TEACHING_CELLS, rng)]
         teachers = batch.places[index]
         embedding = _embedding(study, scanned, batch)
-        folds = _folds(study.donors.take(rows[teachers]), labels[teachers])
+        folds = held_out_folds(study.donors.take(rows[teachers]), labels[teachers], N_FOLDS)
         lesson = learn_correction(probabilities[teachers], embedding[index], labels[teachers], folds)
         probabilities[batch.places] = lesson.correction(probabilities[batch.places], embedding)
         probabilities[teachers] = lesson.held_out
@@ -93,11 +93,3 @@ def _embedding(study: Study, scanned: Scanned, batch: Batch) -> np.ndarray:
     if study.keys.use_rep is not None:
         return np.asarray(study.cells)[scanned.rows[batch.places]]
     return np.zeros((len(batch.places), 0), np.float32)
-
-
-def _folds(donors: Coded, labels: np.ndarray) -> np.ndarray:
-    """Hold out donors if there are several. Otherwise deal out each type's cells."""
-    folds = donor_folds(donors, np.ones(len(labels), bool), N_FOLDS)
-    if folds.max() == 0:
-        folds[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % N_FOLDS
-    return folds

@@ -9,7 +9,8 @@ from .._classify import Classifier, Residuals, TrainingSet, recipe_for
 from .._input import Coded, Outputs, Study, positions
 from .._messages import warn
 from .._parallel import thread_map
-from .roles import Roles, donor_folds
+from .leakage import error_rate, warn_if_flawless, warn_if_too_good
+from .roles import Roles, held_out_folds
 
 N_FOLDS = 4
 
@@ -29,12 +30,10 @@ def _folds(study: Study, labels: Coded, roles: Roles, training: TrainingSet) -> 
     """Return the fold in which each cell is held out, or -1."""
     if not (roles.train & roles.measure).any():  # the paper's split
         return np.where(roles.measure, 0, -1)
-    folds = donor_folds(study.donors, roles.train, N_FOLDS)
-    if folds.max() == 0:  # one donor: deal out each type's cells
-        left_over = np.setdiff1d(np.flatnonzero(roles.train), training.rows)
-        rows = np.r_[training.rows, left_over]
-        by_type = rows[np.argsort(labels.codes[rows], kind="stable")]
-        folds[by_type] = np.arange(len(rows)) % N_FOLDS
+    left_over = np.setdiff1d(np.flatnonzero(roles.train), training.rows)
+    rows = np.r_[training.rows, left_over]
+    folds = np.full(len(roles.train), -1)
+    folds[rows] = held_out_folds(study.donors.take(rows), labels.codes[rows], N_FOLDS)
     return folds
 
 
@@ -43,7 +42,8 @@ def cross_fit_classifier(
 ) -> CrossFit:
     """Train the final classifier and one for each fold. `samples` holds places among the measuring cells."""
     training_labels = Coded(np.where(roles.train, labels.codes, -1), labels.names)
-    training = TrainingSet.read(study.cells, training_labels, recipe_for(classifier), study.keys.use_rep, rng)
+    recipe = recipe_for(classifier, study.keys.use_rep)
+    training = TrainingSet.read(study.cells, training_labels, study.samples.codes, recipe, study.keys.use_rep, rng)
     folds = _folds(study, labels, roles, training)
     used_folds = np.unique(folds[roles.measure])
     subsets = [roles.train]
@@ -80,16 +80,11 @@ def cross_fit_classifier(
 
 def supplied_outputs(supplied: Outputs, labels: Coded, cells: np.ndarray) -> Outputs:
     """Return the marked cells' outputs, in the order of the types if that is what they are."""
-    outputs = supplied.take(cells).used()
+    outputs = supplied.take(cells).used().spelled_as(labels.names)
     all_are_types = (positions(outputs.names, labels.names) >= 0).all()
     if all_are_types and 2 * len(outputs.names) > len(labels.names):
         outputs = outputs.ordered(labels.names)
-    predicted = positions(outputs.names, labels.names)[outputs.codes]
-    if (predicted == labels.codes[cells]).all():
-        warn(
-            "The predictions equal the labels on every labelled cell, so the classifier probably saw these cells in "
-            "training. Its errors are then understated, and so are the intervals. Use cells that it never saw."
-        )
+    warn_if_flawless(error_rate(outputs, labels.names, labels.codes[cells]))
     return outputs
 
 
@@ -97,7 +92,16 @@ def cross_fit_supplied(study: Study, supplied: Outputs, labels: Coded, roles: Ro
     """Deal the user's own outputs into folds, over which their calibration can be cross-fitted."""
     outputs = supplied_outputs(supplied, labels, roles.measure)
     truth = labels.codes[roles.measure]
-    folds = donor_folds(study.donors, roles.measure, N_FOLDS)[roles.measure]
+    if "majority_voting" in (study.keys.prediction_key or ""):
+        warn(
+            "Predictions by majority vote are wrong for whole clusters at a time, which no correction can undo. Pass "
+            "CellTypist's per-cell `predicted_labels` or its probabilities."
+        )
+    warn_if_too_good(study, labels, roles.measure, error_rate(outputs, labels.names, truth))
+    donors = study.donors.take(roles.measure)
+    folds = np.zeros(len(truth), int)
+    if len(donors.names) > 1:
+        folds = np.unique(held_out_folds(donors, truth, N_FOLDS), return_inverse=True)[1]
     n_folds = folds.max() + 1
     training_labels = [truth[folds != fold] for fold in range(n_folds)] if n_folds > 1 else [truth]
     sizes = np.stack([np.bincount(codes, minlength=len(labels.names)) for codes in training_labels])

@@ -1,6 +1,7 @@
 """A reference's file: HDF5 arrays, and JSON that says how they fit together. Opening one runs no code."""
 
 import hashlib
+import io
 import json
 import os
 from functools import partial
@@ -46,13 +47,16 @@ def write_reference(reference: Reference, path: str | os.PathLike[str]) -> None:
     """Write a reference in the current format."""
     arrays: list[np.ndarray] = []
     layout = json.dumps(to_tree(reference), default=partial(_encode, arrays))
-    with replacing(path) as draft, h5py.File(draft, "w") as file:
+    image = io.BytesIO()  # HDF5 can crash when a disk fills, and Python's own files do not
+    with h5py.File(image, "w") as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, cellprev_version=__version__)
         file.attrs["sha256"] = _checksum(layout, arrays)
         file["layout"] = np.frombuffer(layout.encode(), np.uint8)
         for number, array in enumerate(arrays):
             compression = "gzip" if array.size > COMPRESSED_SIZE else None
             file.create_dataset(f"arrays/{number}", data=array, compression=compression)
+    with replacing(path) as draft:
+        draft.write_bytes(image.getbuffer())
 
 
 def _read(file: h5py.File, version: int) -> Reference:

@@ -12,7 +12,7 @@ from .cross_fitting import cross_fit_classifier, cross_fit_supplied
 from .evidence import fit_evidence
 from .misfit import fit_baseline
 from .reference import Reference
-from .roles import assign_roles, check_labels
+from .roles import are_sorted, assign_roles, check_labels, sole_sources
 
 MAX_SAMPLES = 100  # that the variation between donors is learned from
 CELLS_PER_SAMPLE = 2000  # of each of those
@@ -46,9 +46,14 @@ def fit_reference(
     truth = labels.codes[rows]
     donors = study.donors.codes[rows]
     n_types = len(labels.names)
-    n_donors = len(np.unique(donors))
+    is_held_out = np.ones(len(rows), bool)  # with its whole donor
+    if atlas_samples is None:
+        is_held_out = ~sole_sources(study.donors.codes[roles.train], labels.codes[roles.train])[
+            roles.measure[roles.train]
+        ]
+    n_donors = max(1, len(np.unique(donors[is_held_out])))
     sample_rng, training_rng, calibration_rng = rng.spawn(3)
-    samples = _variation_samples(study, rows, sample_rng)
+    samples = [index for index in _variation_samples(study, rows, sample_rng) if is_held_out[index[0]]]
     evidence_levels = None if study.evidence is None else outputs.evidence_levels(study.evidence.iloc[rows])
 
     if study.outputs is None:
@@ -85,6 +90,8 @@ def fit_reference(
         HeldOut(donors[index[0]], truth[index], probabilities[index], fold_prevalences[cross_fit.folds[index[0]]])
         for index in samples
     ]
+    if are_sorted(tally(study.samples.codes[rows], truth, (len(study.samples.names), n_types))):
+        held_out = []  # they show neither how a tissue's composition varies, nor how that moves the classifier
     kept = subsample(truth, STORED_NUMBERS / n_types, calibration_rng)
     return Reference(
         types=labels.names,

@@ -1,16 +1,28 @@
 """Typed results, and the only code that knows their layout in `uns`."""
 
 from .adaptation import NOT_IN_REFERENCE, NovelPopulation, SampleAdaptation
+from .belonging import describe_cells, other_reference
 from .comparison import ComparisonResult, Contrasts, Groups
 from .draws import Draws
 from .findings import describe_adaptation
 from .layout import Stored, encode_option, load, load_probabilities, store, store_labels, store_probabilities
-from .prevalence import SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, concatenate
+from .prevalence import (
+    SCOPES,
+    UNCORRECTED,
+    UNCORRECTED_REASON,
+    ConfusionResult,
+    Merge,
+    MethodResult,
+    PrevalenceResult,
+    concatenate,
+)
 from .validation import ValidationResult
 
 __all__ = [
     "NOT_IN_REFERENCE",
     "SCOPES",
+    "UNCORRECTED",
+    "UNCORRECTED_REASON",
     "ComparisonResult",
     "ConfusionResult",
     "Contrasts",
@@ -25,9 +37,11 @@ __all__ = [
     "ValidationResult",
     "concatenate",
     "describe_adaptation",
+    "describe_cells",
     "encode_option",
     "load",
     "load_probabilities",
+    "other_reference",
     "store",
     "store_labels",
     "store_probabilities",

@@ -4,14 +4,21 @@ import numpy as np
 
 from .._messages import examples
 from .adaptation import NOT_IN_REFERENCE
-from .prevalence import PrevalenceResult
+from .prevalence import UNCORRECTED, PrevalenceResult
 
 SHOWN_GENES = 8
 SHOWN_POPULATIONS = 5
+UNCORRECTED_FINDING = (
+    "These shares are uncorrected counts of a classifier's predictions. Their intervals cover the sampling of cells, "
+    "but not the classifier's errors, which are often larger. One fully labelled donor that it never saw would measure "
+    "those errors, correct the shares for them, and widen the intervals to include them."
+)
 
 
 def describe_adaptation(result: PrevalenceResult) -> list[str]:
     """Return a sentence for the batches that were adapted to, and one for each of the largest novel populations."""
+    if UNCORRECTED in result.methods:
+        return [UNCORRECTED_FINDING]
     findings = []
     adaptation = result.adaptation
     n_unlabelled = (result.n_cells - result.n_labelled) * adaptation.is_adapted

@@ -286,10 +286,17 @@ def store(
     write(adata, uns={key: entry})
 
 
+def _in_memory(value: Any) -> Any:
+    """Compute the arrays of an entry that was read lazily."""
+    if isinstance(value, dict):
+        return {name: _in_memory(inner) for name, inner in value.items()}
+    return value.compute() if hasattr(value, "compute") else value
+
+
 def load(adata: AnnData, key: str, *classes: type[R]) -> Stored[R]:
     """Read the result in `uns[key]`, which must be of one of these classes. Its `provenance` tells if it is stale."""
     kinds = {_KINDS[cls].name: _KINDS[cls] for cls in classes}
-    entry = adata.uns.get(key)
+    entry = _in_memory(adata.uns.get(key))
     if not isinstance(entry, dict) or str(entry.get("kind")) not in kinds:
         raise ValueError(
             f"`uns[{key!r}]` holds no result of `cellprev.tl.{_KINDS[classes[0]].name}`. Run it first, or pass the "
@@ -314,10 +321,12 @@ def store_probabilities(adata: AnnData, key: str, probabilities: np.ndarray, typ
 
 
 def store_labels(adata: AnnData, key: str, probabilities: np.ndarray, types: np.ndarray) -> list[str]:
-    """Write each cell's likeliest type and its probability, and return their columns in `obs`."""
+    """Write each cell's likeliest type and its probability, and return their columns. An empty barcode has none."""
+    confidence = probabilities.max(1)
+    is_cell = confidence > 0
     columns = {
-        f"{key}_type": pd.Categorical.from_codes(probabilities.argmax(1), types.tolist()),
-        f"{key}_confidence": probabilities.max(1),
+        f"{key}_type": pd.Categorical.from_codes(np.where(is_cell, probabilities.argmax(1), -1), types.tolist()),
+        f"{key}_confidence": np.where(is_cell, confidence, np.float32("nan")),
     }
     write(adata, obs=columns)
     return list(columns)
@@ -328,4 +337,4 @@ def load_probabilities(adata: AnnData, key: str) -> pd.DataFrame:
     name = f"{key}_probabilities"
     if name not in adata.obsm or name not in adata.uns:
         raise ValueError(f"There are no probabilities for `key={key!r}`. `obsm` has: {examples(adata.obsm, 20)}.")
-    return pd.DataFrame(np.array(adata.obsm[name]), adata.obs_names, _text(adata.uns[name]["types"]))
+    return pd.DataFrame(np.array(adata.obsm[name]), adata.obs_names, _text(_in_memory(adata.uns[name]["types"])))

@@ -14,6 +14,8 @@ from .adaptation import NOT_IN_REFERENCE, NovelPopulation, SampleAdaptation
 from .draws import Draws
 
 SCOPES = ("population", "cells")
+UNCORRECTED = "uncorrected"  # the method of a result for which no cell had a label
+UNCORRECTED_REASON = "uncorrected: the classifier's errors were not measured, so the intervals cover sampling alone"
 
 
 class Merge(NamedTuple):

@@ -1,8 +1,7 @@
 """The commands. Each imports the API late, so that `--help` is quick."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,6 +9,8 @@ from typer import Argument, Option
 
 import cellprev as cpv
 
+from .._folder import check_folder
+from .._messages import warn
 from . import _options as o
 
 if TYPE_CHECKING:
@@ -52,18 +53,6 @@ def _show(table: "DataFrame") -> None:
         typer.echo(f"... and {len(table) - SHOWN_ROWS:,} more rows")
 
 
-def _publish(adata: "AnnData", out: Path, validation: "AnnData | None") -> None:
-    """Write the report, and what a later `compare` needs to write it again."""
-    from ._inputs import write_result
-
-    cpv.report.write(adata, out, validation=validation)
-    write_result(adata, out / "result.h5ad")
-    if validation is not None and validation is not adata:
-        write_result(validation, out / "validation.h5ad")
-    flagged = cpv.get.flags(adata).groupby("sample")["flagged"].any()
-    typer.echo(f"{flagged.sum()} of {len(flagged)} samples flagged. See {out / 'report.html'}")
-
-
 def _read_atlas(
     path: Path, options: Mapping[str, Any], labels: Path | None, samples: Path | None, study_key: str | None = None
 ) -> "AnnData":
@@ -77,16 +66,20 @@ def _read_atlas(
         samples=samples,
         cell_keys=[options["label_key"], options["prediction_key"], options["evidence_key"]],
         sample_keys=[options["donor_key"], study_key],
+        layer=options["layer"],
+        values=options["values"],
     )
     return adata
 
 
-def _query_options(options: Mapping[str, Any], query: "AnnData") -> dict[str, Any]:
-    """Return the options for a query whose reference is fitted elsewhere."""
+def _query_options(
+    options: Mapping[str, Any], query: "AnnData", atlas_columns: Collection[str | None]
+) -> dict[str, Any]:
+    """Return the options for a query whose reference is fitted elsewhere. Only one of the two need have a column."""
     kept = dict(options)
     del kept["classifier"]  # the reference brings its own
     for name in "label_key", "donor_key":
-        if kept[name] not in query.obs:  # only the atlas need have these columns
+        if kept[name] not in query.obs and kept[name] in atlas_columns:
             kept[name] = None
     return kept
 
@@ -94,12 +87,7 @@ def _query_options(options: Mapping[str, Any], query: "AnnData") -> dict[str, An
 @app.command()
 def run(
     context: typer.Context,
-    query: Annotated[
-        Path,
-        Argument(
-            help="An .h5ad file, a zarr store, 10x output, a 3CA folder, or a sample sheet of such.", show_default=False
-        ),
-    ],
+    query: o.Cells,
     out: o.Out,
     reference: Annotated[
         Path | None, Option(help="Labelled cells or a saved reference. By default, QUERY's own labels.")
@@ -133,6 +121,7 @@ def run(
     ] = True,
     orthologues: Annotated[Path | None, Option(help="CSV or TSV of two columns that link two species' genes.")] = None,
     layer: o.Layer = None,
+    values: o.Values = None,
     use_rep: o.UseRep = None,
     prediction_key: o.PredictionKey = None,
     probability_key: o.ProbabilityKey = None,
@@ -156,26 +145,13 @@ def run(
     seed: o.Seed = 0,
 ) -> None:
     """Estimate each sample's composition, and write tables, figures and report.html."""
-    from .._input import Keys
     from ._checks import CHECKED, add_checks, write_picks
     from ._comparing import Comparison
-    from ._inputs import check_out, is_reference, load, read_cells, write_result
-    from ._sheet import is_sheet, join_sheet
+    from ._inputs import is_reference, load, read_validation
+    from ._outputs import publish
 
-    check_out(out)
-    options = o.ReferenceOptions(
-        sample_key=sample_key,
-        label_key=label_key,
-        donor_key=donor_key,
-        layer=layer,
-        use_rep=use_rep,
-        prediction_key=prediction_key,
-        probability_key=probability_key,
-        evidence_key=evidence_key,
-        classifier=classifier,
-        unlabelled=unlabelled,
-        rng=seed,
-    )
+    check_folder(out, inputs=[query, reference, labels, samples, orthologues, *(checked or ())])
+    options = o.reference_options(context.params)
     methods = method or ["hierarchical"]
     comparison = Comparison.from_flags(context.params)
     if comparison.is_wanted:
@@ -194,16 +170,17 @@ def run(
     saved_reference = None
     if reference is not None and is_reference(reference):
         saved_reference = cpv.read_reference(reference)
-    elif label_key is None and (reference is not None or checked_key is None):
-        raise typer.BadParameter("it is needed unless --reference is a saved reference.", param_hint="--label-key")
     elif reference is not None:
+        if not reference.exists():
+            raise ValueError(f"There is no file or folder {str(reference)!r}.")
+        if label_key is None:
+            raise typer.BadParameter("it is needed unless --reference is a saved reference.", param_hint="--label-key")
         paths.append(reference)
-    if is_sheet(query):
-        keys = Keys(use_rep, prediction_key, probability_key)
-        if saved_reference is not None and keys == Keys():
-            keys = saved_reference.keys
-        paths[0] = Path(context.with_resource(TemporaryDirectory(ignore_cleanup_errors=True)), "cohort.h5ad")
-        join_sheet(query, paths[0], sample_key=sample_key, keys=keys, layer=layer, covariates=comparison.measured)
+    elif not any([label_key, checked_key, prediction_key, probability_key]):
+        raise typer.BadParameter(
+            "give it, a --reference, or predictions in --prediction-key.", param_hint="--label-key"
+        )
+    validated = read_validation(validation)
 
     adatas = load(
         paths,
@@ -214,22 +191,24 @@ def run(
         sample_keys=[donor_key, batch_key, *comparison.named],
         covariates=comparison.measured,
         name=sample_name,
+        layer=layer,
+        values=values,
     )
     adata = adatas[0]
     if checked:
         add_checks(adata, checked, sample_key, checked_key or CHECKED)
     atlas = adatas[-1]  # the query itself, unless --reference names labelled cells
-    validated = None if validation is None else read_cells(validation)
     comparison.check(adata, sample_key)
     for stale in "comparison", "validation":
         adata.uns.pop(stale, None)
 
     prevalence_options: dict[str, Any] = dict(options)
     if reference is not None:
-        prevalence_options = _query_options(options, adata)
+        atlas_columns = atlas.obs.columns if saved_reference is None else [saved_reference.keys.donor_key]
+        prevalence_options = _query_options(options, adata, atlas_columns)
+        if donor_key != prevalence_options["donor_key"] and comparison.is_wanted:
+            warn(f"Only the reference has the column {donor_key!r}, so each compared sample counts as a donor.")
         prevalence_options["reference"] = saved_reference or cpv.tl.fit_reference(atlas, **options)
-    if is_sheet(query):
-        prevalence_options["layer"] = None  # it has become the joined file's X
     cpv.tl.prevalence(
         adata,
         **prevalence_options,
@@ -244,22 +223,23 @@ def run(
         comparison.run(adata)
     if pick is not None:
         cpv.tl.pick_cells(adata, pick, target=pick_for, rng=seed)
-        path = write_picks(adata, sample_key, out)
-        typer.echo(f"Fill in the column {CHECKED!r} of {path}, and run again with --checked {path}")
-    if not report:
-        write_result(adata, out / "result.h5ad")
-        return
     settings = cpv.get.settings(adata)
     has_labels = saved_reference is None and not settings["learned_from_checks"]
-    can_validate = has_labels and settings["reference_n_donors"] > 1
-    if validate and can_validate and validated is None:
-        cpv.tl.validate(atlas, **options, method=methods)
-        validated = atlas
-    _publish(adata, out, validated)
+    if report and validate and validated is None and has_labels and settings["reference_n_donors"] > 1:
+        try:
+            cpv.tl.validate(atlas, **options, method=methods)
+            validated = atlas
+        except ValueError as error:
+            warn(f"The check against counting is left out. {error}")
+    publish(adata, out, validated, report=report)
+    if pick is not None:
+        path = write_picks(adata, sample_key, out)
+        typer.echo(f"Fill in the column {CHECKED!r} of {path}, and run again with --checked {path}")
 
 
 @app.command()
 def fit(
+    context: typer.Context,
     atlas: o.Cells,
     out: Annotated[Path, Option(help="File to write, such as marrow.ref.h5.", show_default=False)],
     label_key: o.LabelKey,
@@ -268,6 +248,7 @@ def fit(
     labels: o.Labels = None,
     samples: o.Samples = None,
     layer: o.Layer = None,
+    values: o.Values = None,
     use_rep: o.UseRep = None,
     prediction_key: o.PredictionKey = None,
     probability_key: o.ProbabilityKey = None,
@@ -277,26 +258,14 @@ def fit(
     seed: o.Seed = 0,
 ) -> None:
     """Fit a reference to labelled cells, and save it."""
-    from ._inputs import check_out, is_reference
+    from ._inputs import is_reference
 
-    check_out(out.parent)
+    check_folder(out.parent, names=())
     if out.exists() and not is_reference(out):
         raise ValueError(
             f"{str(out)!r} exists and is not a reference, so it is not replaced. Name a new file in --out."
         )
-    options = o.ReferenceOptions(
-        sample_key=sample_key,
-        label_key=label_key,
-        donor_key=donor_key,
-        layer=layer,
-        use_rep=use_rep,
-        prediction_key=prediction_key,
-        probability_key=probability_key,
-        evidence_key=evidence_key,
-        classifier=classifier,
-        unlabelled=unlabelled,
-        rng=seed,
-    )
+    options = o.reference_options(context.params)
     adata = _read_atlas(atlas, options, labels, samples)
     reference = cpv.tl.fit_reference(adata, **options)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -306,6 +275,7 @@ def fit(
 
 @app.command()
 def validate(
+    context: typer.Context,
     atlas: o.Cells,
     out: o.Out,
     label_key: o.LabelKey,
@@ -317,6 +287,7 @@ def validate(
     folds: Annotated[int, Option(help="Leave donors out in this many groups.")] = 4,
     study_key: Annotated[str | None, Option(help="Column with each sample's study, to leave whole ones out.")] = None,
     layer: o.Layer = None,
+    values: o.Values = None,
     use_rep: o.UseRep = None,
     prediction_key: o.PredictionKey = None,
     probability_key: o.ProbabilityKey = None,
@@ -326,28 +297,13 @@ def validate(
     seed: o.Seed = 0,
 ) -> None:
     """Leave labelled donors out, and report error and coverage beside plain counting."""
-    from ._inputs import check_out, write_result
+    from ._outputs import publish_validation
 
-    check_out(out)
-    options = o.ReferenceOptions(
-        sample_key=sample_key,
-        label_key=label_key,
-        donor_key=donor_key,
-        layer=layer,
-        use_rep=use_rep,
-        prediction_key=prediction_key,
-        probability_key=probability_key,
-        evidence_key=evidence_key,
-        classifier=classifier,
-        unlabelled=unlabelled,
-        rng=seed,
-    )
+    check_folder(out, inputs=[atlas, labels, samples])
+    options = o.reference_options(context.params)
     adata = _read_atlas(atlas, options, labels, samples, study_key)
     cpv.tl.validate(adata, **options, method=method or "hierarchical", n_folds=folds, study_key=study_key)
-    cpv.report.write_csv(cpv.get.validation(adata), out / "validation.csv")
-    cpv.report.write_csv(cpv.get.validation(adata, by="cell_type"), out / "validation_by_type.csv")
-    cpv.report.write_figure(cpv.pl.validation(adata)[0].figure, out / "validation.svg")
-    write_result(adata, out / "validation.h5ad")
+    publish_validation(adata, out)
     _show(cpv.get.validation(adata)[["method", "error", "error_ratio", "level", "coverage", "width"]])
 
 
@@ -373,10 +329,12 @@ def compare(
     fdr: o.Fdr = 0.05,
 ) -> None:
     """Test which cell types differ between groups of samples, and write the report with the answer."""
+    from .._read import add_sample_metadata
     from ._comparing import Comparison
-    from ._inputs import add_sample_metadata, check_out, read_cells, read_result
+    from ._inputs import read_result, validation_beside
+    from ._outputs import publish
 
-    check_out(out)
+    check_folder(out, inputs=[samples])
     comparison = Comparison.from_flags(context.params)
     adata = read_result(result)
     settings = cpv.get.settings(adata)
@@ -386,9 +344,7 @@ def compare(
         add_sample_metadata([adata], samples, settings["sample_key"], keys, comparison.measured)
     comparison.run(adata, donor_key)
     _show(cpv.get.comparison(adata).sort_values("p_value")[SHOWN_EFFECTS])
-    validation = result / "validation.h5ad"
-    validated = read_cells(validation) if validation.is_file() else None
-    _publish(adata, out, validated)
+    publish(adata, out, validation_beside(result, adata))
 
 
 @app.command()
@@ -400,20 +356,20 @@ def gather(
     validation: o.Validation = None,
 ) -> None:
     """Join the results of separate runs into one table and report."""
-    from ._inputs import check_out, read_cells, read_result
+    from ._inputs import read_result, read_validation
+    from ._outputs import publish
 
-    check_out(out)
+    check_folder(out, inputs=[*results, *(path / "result.h5ad" for path in results)])
     adata = cpv.tl.gather([read_result(path) for path in results])
-    validated = None if validation is None else read_cells(validation)
-    _publish(adata, out, validated)
+    publish(adata, out, read_validation(validation))
 
 
 @app.command()
 def demo(out: Annotated[Path, Option(help="Folder to write to.")] = Path("results/demo")) -> None:
     """Run the main job on a simulated glioblastoma cohort, offline."""
-    from ._inputs import check_out
+    from ._outputs import publish
 
-    check_out(out)
+    check_folder(out)
     adata = cpv.datasets.simulated_glioblastoma()
     cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", method=["hierarchical", "cc"])
     table = cpv.get.prevalence(adata, samples="BT_S6").merge(cpv.get.truth(adata, label_key="true_type"))
@@ -421,6 +377,5 @@ def demo(out: Annotated[Path, Option(help="Folder to write to.")] = Path("result
     _show(table.sort_values("cell_type", kind="stable"))
     figure = cpv.pl.prevalence(adata, truth_key="true_type")[0].figure
     figure.axes[0].set_title("BT_S6 (simulated)", size=9)
-    cpv.report.write_figure(figure, out / "demo.png")
+    publish(adata, out, None, figures={"demo.png": figure})
     typer.echo(f"Saved the figure as {out / 'demo.png'}")
-    _publish(adata, out, None)

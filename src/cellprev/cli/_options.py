@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, TypedDict, cast
 
 from typer import Argument, Option
 
@@ -19,6 +20,7 @@ FLAGS = {
     "fdr": "--fdr",
     "group_key": "--group-key",
     "label_key": "--label-key",
+    "labels": "--labels",
     "layer": "--layer",
     "method": "--method",
     "n_folds": "--folds",
@@ -31,11 +33,14 @@ FLAGS = {
     "reference": "--reference",
     "reference_type": "--reference-type",
     "sample_key": "--sample-key",
+    "sample_name": "--sample-name",
+    "samples": "--samples",
     "study_key": "--study-key",
     "target": "--pick-for",
     "test": "--test",
     "unlabelled": "--unlabelled",
     "use_rep": "--use-rep",
+    "values": "--values",
 }
 
 
@@ -46,6 +51,7 @@ class ReferenceOptions(TypedDict):
     label_key: Any  # None only beside a saved reference, where `tl.prevalence` alone is called
     donor_key: str | None
     layer: str | None
+    values: str | None
     use_rep: str | None
     prediction_key: str | None
     probability_key: str | None
@@ -55,8 +61,20 @@ class ReferenceOptions(TypedDict):
     rng: int
 
 
-Cells = Annotated[Path, Argument(help="An .h5ad file, a zarr store, 10x output or a 3CA folder.", show_default=False)]
-Out = Annotated[Path, Option(help="Folder to write to.", show_default=False)]
+def reference_options(flags: Mapping[str, Any]) -> ReferenceOptions:
+    """Take them from a command's flags."""
+    given = {**flags, "rng": flags["seed"], "unlabelled": list(flags["unlabelled"] or ()) or None}
+    return cast(ReferenceOptions, {name: given[name] for name in ReferenceOptions.__annotations__})
+
+
+Cells = Annotated[
+    Path,
+    Argument(
+        help="A file of cells (.h5ad, zarr, 10x, text), a folder of runs or of GEO's files, or a sample sheet.",
+        show_default=False,
+    ),
+]
+Out = Annotated[Path, Option(help="Folder to write to. An earlier run in it is replaced whole.", show_default=False)]
 LabelKey = Annotated[str, Option(help="Column with each cell's type.", show_default=False)]
 SampleKey = Annotated[str, Option(help="Column with each cell's sample.")]
 DonorKey = Annotated[str | None, Option(help="Column with each sample's donor. Without it, each sample is one.")]
@@ -65,9 +83,12 @@ Labels = Annotated[
 ]
 Samples = Annotated[Path | None, Option(help="CSV or TSV with a row per sample, and columns such as its group.")]
 Layer = Annotated[str | None, Option(help="Read this layer in place of X.")]
+Values = Annotated[str | None, Option(help="What the matrix holds, if the guess is wrong: counts, log, log2 or log10.")]
 UseRep = Annotated[str | None, Option(help="Read this embedding in obsm in place of expression.")]
 PredictionKey = Annotated[str | None, Option(help="Column with your own classifier's labels.")]
-ProbabilityKey = Annotated[str | None, Option(help="Table in obsm with your own classifier's probabilities.")]
+ProbabilityKey = Annotated[
+    str | None, Option(help="Table in obsm with your classifier's probabilities, or their columns' prefix.")
+]
 EvidenceKey = Annotated[str | None, Option(help="Column with an outside call for each cell, such as copy number.")]
 Classifier = Annotated[str, Option(help="'blend', or 'paper' for 20 trees on 50 components.")]
 Unlabelled = Annotated[

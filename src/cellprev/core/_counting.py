@@ -1,8 +1,8 @@
 """From the cells' probabilities to draws of how many there are of each type."""
 
-import numba
 import numpy as np
 
+from .._compiling import compiled
 from ._mixture import dirichlet
 
 OUTLIER_CONCENTRATION = 20  # how closely outliers follow the composition of the others, as a number of cells
@@ -40,7 +40,7 @@ def draw_types(probabilities: np.ndarray, logits: np.ndarray, rng: np.random.Gen
     return counts.T.astype(float)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _count_types(
     probabilities: np.ndarray, weights: np.ndarray, pool: np.ndarray, starts: np.ndarray, counts: np.ndarray
 ) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tarfile
+import time
 from collections.abc import Container
 from importlib import resources
 from pathlib import Path
@@ -15,6 +16,8 @@ from .._files import replacing
 from .._messages import examples
 
 Folder = str | os.PathLike[str] | None
+
+RETRY_SECONDS = 1, 4
 
 
 def manifest() -> dict[str, dict[str, Any]]:
@@ -30,24 +33,25 @@ def manifest() -> dict[str, dict[str, Any]]:
 
 
 def _intact(path: Path, checksum: str | None) -> bool:
-    """Check a file's checksum. Where none is known, a compressed file must at least read to its end."""
+    """Check a file's checksum. Where none is known, it must at least read to its end, and not be an error page."""
     import gzip
     import zlib
 
     import pooch
 
-    if not path.is_file():
+    if not path.is_file() or not path.stat().st_size:
         return False
     if checksum is not None:
         algorithm, digest = checksum.split(":")
         return pooch.file_hash(str(path), algorithm) == digest
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            start = file.read(2**10)
             while file.read(2**24):
                 pass
     except (OSError, EOFError, zlib.error):
         return False
-    return True
+    return bool(start) and not start.lstrip().lower().startswith((b"<!doctype", b"<html"))
 
 
 def _extract(path: Path, wanted: Container[str]) -> None:
@@ -62,15 +66,29 @@ def _extract(path: Path, wanted: Container[str]) -> None:
                     shutil.copyfileobj(content, copy)
 
 
+def _retrieve(address: str, path: Path) -> None:
+    """Download a file, trying again after a fault that may pass."""
+    import pooch
+    import requests
+
+    for pause in (*RETRY_SECONDS, None):
+        try:
+            pooch.HTTPDownloader(progressbar=True, timeout=60)(address, str(path), None)
+            return
+        except requests.RequestException as error:
+            status = getattr(error.response, "status_code", None)
+            if pause is None or (status is not None and status < 500 and status not in (408, 429)):
+                raise
+            time.sleep(pause)
+
+
 def _download(name: str, address: str, wanted: dict[str, str | None], cache: Path) -> None:
     """Fetch a file or an archive, and move into the cache only the wanted files that are intact."""
-    import pooch
-
     by_hand = f"Try again, or download {address} by hand and pass the folder of its files as `folder`."
     with TemporaryDirectory(dir=cache, prefix=".cellprev-") as scratch:
         path = Path(scratch, name)
         try:
-            pooch.HTTPDownloader(progressbar=True, timeout=60)(address, str(path), None)
+            _retrieve(address, path)
             if path.suffix == ".tar":
                 _extract(path, wanted)
         except (OSError, tarfile.TarError) as error:
@@ -103,6 +121,9 @@ def fetch(name: str, folder: Folder) -> Path:
         raise ValueError(f"The folder {str(place)!r} {problem}. The files come from {entry['source']}.")
     for download, address in entry["downloads"].items():
         if download in wanted or (wanted and download.endswith(".tar")):
-            place.mkdir(parents=True, exist_ok=True)
+            try:
+                place.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise ValueError(f"Cannot make the cache {str(place)!r}. Name another in CELLPREV_CACHE.") from error
             _download(download, address, wanted, place)
     return place

@@ -5,24 +5,19 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData, concat
 from scipy import io, sparse
 
 from .._checks import choice
 from .._files import replacing
-from .._input import obs, read_table
-from .._messages import examples, progress
+from .._messages import progress
+from .._read import FILES_3CA, read_cohort, read_counts
 from ._download import Folder, fetch, manifest
-
-FILES_3CA = "Exp_data.mtx", "Genes.txt", "Cells.csv"
-# HTSeq appends these tallies to the genes.
-NOT_GENES = ["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"]
 
 
 def read_3ca(folder: str | os.PathLike[str]) -> AnnData:
-    """Read a study of the Curated Cancer Cell Atlas: one `.mtx` matrix, `Genes.txt` and `Cells.csv`.
+    """Read a study of the Curated Cancer Cell Atlas: a `.mtx` matrix, `Genes.txt` and `Cells.csv`, or numbered parts.
 
     Returns
     -------
@@ -39,27 +34,7 @@ def read_3ca(folder: str | os.PathLike[str]) -> AnnData:
     ...     cpv.datasets.read_3ca(folder).shape
     (10, 20)
     """
-    folder = Path(folder)
-    matrices = sorted([*folder.glob("*.mtx"), *folder.glob("*.mtx.gz")])
-    if len(matrices) != 1 or not (folder / "Genes.txt").is_file() or not (folder / "Cells.csv").is_file():
-        found = examples(sorted(path.name for path in folder.glob("*")), 10)
-        raise ValueError(f"A 3CA folder has one .mtx file, Genes.txt and Cells.csv, but {str(folder)!r} has: {found}.")
-    cells = read_table(folder / "Cells.csv", ["cell_name", "sample"]).set_index("cell_name").rename_axis(None)
-    cells = cells.mask(cells == "NA")  # as R writes a missing value
-    for name, values in cells.items():
-        cells[name] = values.astype("category") if name in {"sample", "cell_type"} else obs.typed(values)
-    lines = (line.strip(' \t"') for line in (folder / "Genes.txt").read_text("utf-8-sig").splitlines())
-    genes = [line for line in lines if line]
-    try:
-        matrix = sparse.csr_matrix(io.mmread(matrices[0], spmatrix=False).T, dtype=np.float32)
-    except (ValueError, EOFError, OSError) as error:
-        raise ValueError(f"{str(matrices[0])!r} is damaged or cut short: {error}") from error
-    if matrix.shape != (len(cells), len(genes)):
-        raise ValueError(
-            f"{matrices[0].name} has {matrix.shape[1]:,} genes by {matrix.shape[0]:,} cells, but Genes.txt has "
-            f"{len(genes):,} lines and Cells.csv {len(cells):,} cells."
-        )
-    return AnnData(matrix, obs=cells.set_axis(cells.index.astype(str)), var=pd.DataFrame(index=genes))
+    return read_cohort(folder)
 
 
 def write_3ca(adata: AnnData, folder: str | os.PathLike[str]) -> None:
@@ -81,41 +56,6 @@ def write_3ca(adata: AnnData, folder: str | os.PathLike[str]) -> None:
         io.mmwrite(matrix, sparse.coo_array(adata.X.T))
         genes.write_text("".join(f'"{gene}"\n' for gene in adata.var_names), "utf-8")
         adata.obs.to_csv(cells, index_label="cell_name")
-
-
-def read_sample_sheet(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a CSV or TSV with the columns `sample` and `path`, indexed by sample. Paths are relative to the sheet.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from tempfile import TemporaryDirectory
-    >>> import cellprev as cpv
-    >>> with TemporaryDirectory() as folder:
-    ...     path = Path(folder, "samples.csv")
-    ...     _ = path.write_text("sample,path,arm\\nP1,P1.h5ad,control\\nP2,P2.h5ad,treated")
-    ...     cpv.datasets.read_sample_sheet(path)["arm"].to_dict()
-    {'P1': 'control', 'P2': 'treated'}
-    """
-    sheet = read_table(path, ["sample", "path"]).drop_duplicates()
-    gaps = sheet[sheet[["sample", "path"]].isna().any(axis=1)]
-    if sheet.empty or len(gaps):
-        row = f", unlike the row with {examples(gaps.iloc[0].dropna())}" if len(gaps) else ""
-        raise ValueError(f"{os.fspath(path)!r} needs rows that each have a sample and a path{row}.")
-    for name in "sample", "path":
-        repeated = sheet[name][sheet[name].duplicated()]
-        if len(repeated):
-            raise ValueError(f"{os.fspath(path)!r} has the {name} {examples(repeated)} in more than one row.")
-    paths = [str(Path(path).parent / relative) for relative in sheet["path"]]
-    return sheet.assign(path=paths).set_index("sample")
-
-
-def _counts(path: Path, separator: str) -> AnnData:
-    """Read a table of genes by cells."""
-    table = pd.read_csv(path, sep=separator, index_col=0, na_filter=False).drop(NOT_GENES, errors="ignore")
-    cells = pd.DataFrame(index=table.columns.rename(None))
-    genes = pd.DataFrame(index=table.index.rename(None))
-    return AnnData(sparse.csr_matrix(table.to_numpy(np.float32).T), obs=cells, var=genes)
 
 
 def vangalen2019(folder: Folder = None) -> AnnData:
@@ -146,7 +86,7 @@ def vangalen2019(folder: Folder = None) -> AnnData:
     files = {name.split("_", 1)[1]: place / name for name in entry["files"]}
     parts = []
     for sample in progress(entry["samples"], "Reading"):
-        part = _counts(files[f"{sample}.dem.txt.gz"], "\t")
+        part = read_counts(files[f"{sample}.dem.txt.gz"])
         labels = pd.read_csv(files[f"{sample}.anno.txt.gz"], sep="\t", index_col=0).loc[part.obs_names]
         part.obs = part.obs.assign(
             sample=sample,
@@ -195,7 +135,7 @@ def darmanis2017(folder: Folder = None, *, source: str = "3ca") -> AnnData:
             if line.startswith("!Sample_characteristics_ch1"):
                 pairs = [field.strip('"\n').partition(": ") for field in line.split("\t")[1:]]
                 characteristics[pairs[0][0]] = [value for _, _, value in pairs]
-    adata = _counts(place / "GSE84465_GBM_All_data.csv.gz", " ")
+    adata = read_counts(place / "GSE84465_GBM_All_data.csv.gz")
     try:
         cells = pd.DataFrame(characteristics)
         cells = cells.set_index(cells["plate id"] + "." + cells["well"]).loc[adata.obs_names]

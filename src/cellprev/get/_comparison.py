@@ -109,7 +109,8 @@ def group_shares(adata: AnnData, *, level: float = 0.95, key: str = "comparison"
 
     A typical share is that of the mean log-odds over donors, adjusted for the other terms. Where donors differ much,
     the types' typical shares add up to less than one. An interaction has a group for each combination, and a trend one
-    for each end. The columns are `cell_type`, `group`, `n_donors`, `share`, `share_lower` and `share_upper`.
+    for each end. The columns are `cell_type`, `group`, `n_donors`, `share`, `share_lower`, `share_upper` and the
+    `method` that estimated the samples.
 
     Examples
     --------
@@ -122,10 +123,13 @@ def group_shares(adata: AnnData, *, level: float = 0.95, key: str = "comparison"
     {'post': 0.3, 'pre': 0.8}
     """
     proportion("level", level)
-    result = _current(adata, key).result
+    stored = _current(adata, key)
+    result = stored.result
     groups = result.groups
     columns = {"cell_type": result.types, "group": groups.names[:, None], "n_donors": groups.n_donors[:, None]}
-    return _long_table(columns | _share_columns("share", groups.shares.estimates(level)))
+    return _long_table(columns | _share_columns("share", groups.shares.estimates(level))).assign(
+        method=stored.params["method"]
+    )
 
 
 def yardstick_name(settings: dict[str, Any], n_types: int) -> str:

@@ -250,6 +250,8 @@ def confusion(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
     stored: Stored[Any] = load(adata, key, ConfusionResult, PrevalenceResult)
     stored.provenance.check(adata)
     result = stored.result.confusion if isinstance(stored.result, PrevalenceResult) else stored.result
+    if not result.counts.any():
+        raise ValueError("This result only counted labels or predictions, so no classifier's errors were measured.")
     types = pd.Index(result.types, name="cell_type")
     outputs = pd.Index(result.outputs, name="output")
     return pd.DataFrame(result.counts.copy(), types, outputs)

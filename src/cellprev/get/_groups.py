@@ -1,5 +1,8 @@
 """The `groups` option, which sums types into lineages."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from anndata import AnnData
 
@@ -17,6 +20,13 @@ def _grouping_from_column(adata: AnnData, types: np.ndarray, label_key: str | No
         str(name): fine.take(is_in_result & (coarse.codes == code)).names.tolist()
         for code, name in enumerate(coarse.names)
     }
+
+
+def type_column(params: Mapping[str, Any], key: str = "prevalence") -> str | None:
+    """Return the column of `obs` that names the cells' types: their labels, or the predictions that were counted."""
+    if params.get("label_key") is not None or params.get("classifier") != "none":
+        return params.get("label_key")
+    return params["prediction_key"] or f"{key}_type"
 
 
 def lineages(adata: AnnData, types: np.ndarray, label_key: str | None, groups: obs.Grouping | str) -> np.ndarray:

@@ -49,7 +49,8 @@ def samples(adata: AnnData, **options: Any) -> AnnData:
     found = draws(adata, among=None, **options)
     sample_key = settings(adata, key=options.get("key", "prevalence"))["sample_key"]
     units = obs.units(adata, sample_key, "sample_key")
-    constant = [values for _, values in obs.frame(adata.obs).items() if not len(obs.varying(values, units))]
+    columns = [values for _, values in obs.frame(adata.obs).items() if not obs.holds_objects(values)]
+    constant = [values for values in columns if not len(obs.varying(values, units))]
     facts = pd.concat([obs.per_sample(values, units) for values in constant], axis=1).loc[found.samples]
     counts = (found.estimates * found.n_cells[:, None]).round()
     return AnnData(counts, obs=facts, var=pd.DataFrame(index=found.types), layers={"prevalence": found.estimates})

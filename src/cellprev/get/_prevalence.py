@@ -8,10 +8,10 @@ from anndata import AnnData
 from scipy.sparse.csgraph import connected_components
 
 from .._input import obs
-from .._messages import examples
-from .._result import Draws, Merge, PrevalenceResult, Stored, load
+from .._messages import examples, warn
+from .._result import NOT_IN_REFERENCE, Draws, Merge, PrevalenceResult, Stored, load
 from ..core import membership, rates
-from ._groups import lineages
+from ._groups import lineages, type_column
 
 Names = str | Sequence[str]
 
@@ -94,7 +94,7 @@ def _derived(
     if merged:
         common_groups = _common_merge(result)
     elif groups is not None:
-        common_groups = lineages(adata, result.types, stored.params.get("label_key"), groups)
+        common_groups = lineages(adata, result.types, type_column(stored.params), groups)
 
     derived = []
     for name in result.method_names(method):
@@ -123,7 +123,7 @@ def compared_counts(
     result = stored.result
     method = result.method_names(method)[0]
     present = stored.provenance.check(adata, samples)
-    type_groups = None if groups is None else lineages(adata, result.types, stored.params.get("label_key"), groups)
+    type_groups = None if groups is None else lineages(adata, result.types, type_column(stored.params), groups)
     if ratio is None:
         names, matrix = _sums(result, method, type_groups, among)
     else:
@@ -264,6 +264,20 @@ def ratio(
     return pd.concat(tables, ignore_index=True)
 
 
+def _named_in_truth(types: np.ndarray, names: np.ndarray, key: str) -> np.ndarray:
+    """Mark the types whose true shares are known. One that the truth never names may be there in other words."""
+    is_named = obs.positions(types, names) >= 0
+    strangers = names[obs.positions(names, types) < 0]
+    unnamed = types[~is_named & (types != NOT_IN_REFERENCE)]
+    if not len(strangers) or not len(unnamed):
+        return np.ones(len(types), bool)
+    problem = f"`obs[{key!r}]` has {examples(strangers)}, but the result has {examples(unnamed)}."
+    if not is_named.any():
+        raise ValueError(f"{problem} Rename the true labels to the result's types.")
+    warn(f"{problem} If those are the same types, rename them. Until then, their true shares are left out.")
+    return is_named
+
+
 def truth(
     adata: AnnData,
     *,
@@ -302,16 +316,18 @@ def truth(
     counts = obs.tally(units.codes, labels.codes + 1, (len(units.names), len(labels.names) + 1))
     counts = counts[pd.Index(units.names).get_indexer(present)]
     complete = counts[:, 0] == 0
+    is_named = _named_in_truth(result.types, labels.names, label_key)
     places = result.places(labels.names)
     labels_to_types = places[:, None] == np.arange(len(result.types))
     shares = rates(counts[complete, 1:]) @ labels_to_types
 
     if groups is not None:
-        partitions = [lineages(adata, result.types, stored.params.get("label_key"), groups)]
+        partitions = [lineages(adata, result.types, type_column(stored.params), groups)]
     elif merged:
         partitions = [_common_merge(result)]
     else:
         partitions = [method.merge.names[method.merge.groups] for method in result.methods.values()]
-    sums = {name: shares @ (partition == name) for partition in partitions for name in partition}
+    members = {name: partition == name for partition in partitions for name in partition}
+    sums = {name: shares @ is_member for name, is_member in members.items() if is_named[is_member].all()}
     wide = pd.DataFrame(sums, pd.Index(present[complete], name="sample")).rename_axis(columns="cell_type")
     return wide.stack(future_stack=True).rename("truth").reset_index()

@@ -12,9 +12,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from .. import get
-from .._input import control, numbers_or_groups, obs, sample_values
+from .._input import control, numbers_or_groups, obs, sample_donors, sample_values
 from .._messages import examples, warn
-from .._result import encode_option
+from .._result import UNCORRECTED, encode_option
 from . import _style as style
 from ._style import FONT, Panels
 
@@ -45,7 +45,8 @@ def read_groups(
     keys = obs.as_list(groupby)
     settings = get.settings(adata, key=key)
     donor_key = donor_key or settings["donor_key"] or settings["sample_key"]
-    facts = sample_values(adata, settings["sample_key"], {donor_key: "donor_key"} | dict.fromkeys(keys, "groupby"))
+    facts = sample_values(adata, settings["sample_key"], dict.fromkeys(keys, "groupby"))
+    donors = sample_donors(adata, settings["sample_key"], donor_key, tell=False)
     facts = facts.loc[samples]
     columns = [numbers_or_groups(facts[name], "groupby") for name in keys]
     is_trend = len(keys) == 1 and columns[0].dtype == float and columns[0].nunique() > 2
@@ -59,7 +60,7 @@ def read_groups(
     groups = table.apply(lambda values: ", ".join(map(obs.text, values)), axis=1)
     codes, names = pd.factorize(groups)
     positions = table[keys[0]] if is_trend else codes
-    frame = pd.DataFrame({"group": groups, "donor": facts.loc[table.index, donor_key], "position": positions})
+    frame = pd.DataFrame({"group": groups, "donor": donors[table.index], "position": positions})
     return Grouped(frame, [] if is_trend else list(names))
 
 
@@ -135,7 +136,7 @@ def draw_by_group(
         else:
             panel.set_xlabel(style.label(obs.as_list(groupby)[0]), size=FONT)
     if ax is None:
-        _explain(axes[-1], samples, marks, level, selection["among"])
+        _explain(axes[-1], samples, marks, level, selection)
     return axes
 
 
@@ -151,7 +152,7 @@ def _spread_out(grouped: Grouped) -> pd.Series:
 def _draw_samples(panel: Axes, rows: pd.DataFrame, *, is_trend: bool) -> None:
     paths = [
         own[["x", "estimate"]].to_numpy()
-        for _, own in rows[rows["donor"].duplicated(keep=False)].groupby("donor", observed=True)
+        for _, own in rows[rows["donor"].duplicated(keep=False)].groupby("donor", sort=False)
         if own["group"].nunique() > 1
     ]
     panel.add_collection(LineCollection(paths, colors="0.75", linewidths=0.6, zorder=1))
@@ -181,9 +182,11 @@ def _mark(panel: Axes, marks: _Marks, cell_type: str, names: list[str], top: flo
     return bool(len(found))
 
 
-def _explain(panel: Axes, samples: pd.DataFrame, marks: _Marks | None, level: float, among: obs.Names) -> None:
+def _explain(panel: Axes, samples: pd.DataFrame, marks: _Marks | None, level: float, selection: dict[str, Any]) -> None:
+    among = selection["among"]
+    share = "uncorrected share" if selection["method"] == UNCORRECTED else "share"
     whole = "cells" if among is None else style.label(" + ".join(obs.as_list(among)), 60)
-    lines = [f"Each sample's share of {whole}, with its {100 * level:g}% interval"]
+    lines = [f"Each sample's {share} of {whole}, with its {100 * level:g}% interval"]
     entries = {}
     if (samples.groupby("donor", observed=True)["group"].nunique() > 1).any():
         entries["same donor"] = Line2D([], [], color="0.75", linewidth=0.8)

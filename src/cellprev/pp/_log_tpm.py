@@ -8,18 +8,25 @@ from .._classify import read_normalised
 from .._input import check_writable, find_expression, write
 
 
-def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6, key_added: str | None = None) -> None:
+def log_tpm(
+    adata: AnnData,
+    *,
+    layer: str | None = None,
+    values: str | None = None,
+    target_sum: float = 1e6,
+    key_added: str | None = None,
+) -> None:
     """Scale each cell to a million and take `log(1 + x)`. Values that are logged already are not logged twice.
 
     No other function needs this step: each normalises what it reads. Gene length is not corrected for, so counts
-    become counts per million.
+    become counts per million. Antibodies and other features that are not genes keep their values.
 
     Parameters
     ----------
     adata
         Counts or TPM, logged or not.
-    layer
-        Read this layer in place of `X`.
+    layer, values
+        As in :func:`cellprev.tl.fit_reference`.
     target_sum
         Each cell's total before the logarithm.
     key_added
@@ -42,14 +49,19 @@ def log_tpm(adata: AnnData, *, layer: str | None = None, target_sum: float = 1e6
     check_writable(adata, key_added or "X")
     if not 0 < target_sum < np.inf:
         raise ValueError(f"`target_sum` must be positive, got {target_sum!r}.")
-    source = find_expression(adata, layer)
+    source = find_expression(adata, layer, values)
     destination = key_added or layer
     if source.name == "raw.X":
-        raise ValueError("`X` holds negative values, so it is scaled. Call this on `adata.raw.to_adata()`.")
+        raise ValueError("`X` is scaled or filtered. Call this on `adata.raw.to_adata()`.")
     if destination is None and (adata.isbacked or adata.is_view):
         raise ValueError("`X` belongs to a file or to another AnnData. Pass `key_added`, or work on a copy.")
-    scaled = read_normalised(source, np.arange(adata.n_obs), np.arange(adata.n_vars), target_sum)
+    scaled = read_normalised(source, np.arange(adata.n_obs), source.columns, target_sum)
     result = sparse.csr_matrix(scaled.log1p())
+    if len(source.columns) < adata.n_vars:
+        result.resize(adata.shape)
+        others = source._replace(columns=np.setdiff1d(np.arange(adata.n_vars), source.columns))
+        blocks = others.map(lambda block, _: block, np.arange(adata.n_obs), "Reading", plain=False)
+        result += sparse.vstack(list(blocks)) @ sparse.eye_array(adata.n_vars, format="csr", dtype="f")[others.columns]
     if isinstance(source.matrix, np.ndarray):
         result = result.toarray()
     if destination is None:

@@ -8,7 +8,9 @@ from .._classify import PROJECTION_CELLS, TARGET_SUM, fit_projection, read_norma
 from .._input import Genes, check_writable, find_expression, write
 
 
-def pca(adata: AnnData, *, layer: str | None = None, rng: Seed = 0, key_added: str = "X_pca") -> None:
+def pca(
+    adata: AnnData, *, layer: str | None = None, values: str | None = None, rng: Seed = 0, key_added: str = "X_pca"
+) -> None:
     """Compute 50 principal components of all cells' log-normalised variable genes, for :func:`cellprev.pl.pca`.
 
     `X` may be counts or TPM, logged or not, and is left as it is. The classifiers do not use these components: they
@@ -27,7 +29,7 @@ def pca(adata: AnnData, *, layer: str | None = None, rng: Seed = 0, key_added: s
     (400, 50)
     """
     check_writable(adata, key_added)
-    source = find_expression(adata, layer)
+    source = find_expression(adata, layer, values)
     generator = np.random.default_rng(rng)
     genes = Genes.from_var(source.var)
     rows = np.sort(generator.permutation(adata.n_obs)[:PROJECTION_CELLS])

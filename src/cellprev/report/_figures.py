@@ -42,10 +42,9 @@ def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, st
     drawers: dict[str, Callable[[], Any]] = {}
     if (get.draws(adata, key=key).estimates > -1e-9).all():
         drawers["composition"] = partial(pl.composition, adata, **shown)
-    drawers |= {
-        "prevalence": partial(pl.prevalence, adata, **shown),
-        "confusion": partial(pl.confusion, adata, key=key),
-    }
+    drawers["prevalence"] = partial(pl.prevalence, adata, **shown)
+    if get.settings(adata, key=key)["classifier"] != "none":
+        drawers["confusion"] = partial(pl.confusion, adata, key=key)
     if validation is not None:
         drawers["validation"] = partial(pl.validation, validation)
     if "comparison" in adata.uns:

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import platform
-from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,12 +14,12 @@ from matplotlib.figure import Figure
 
 from .. import get
 from .._files import replacing
-from .._messages import examples, warn
+from .._folder import REPORT_NAMES, check_folder, replacing_folder
+from .._result import PrevalenceResult, load
 from ._figures import render
 from ._page import page, validated
 
 LIBRARIES = "anndata", "jax", "numba", "numpy", "numpyro", "pandas", "scikit-learn", "scipy"
-OPTIONAL = "comparison.csv", "group_shares.csv", "validation.csv", "comparison.svg", "groups.svg", "validation.svg"
 FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
 
@@ -53,7 +52,7 @@ def write_csv(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     sample,estimate
     '=A1,0.25
     """
-    write_all(Path(path).parent, {Path(path).name: _csv(table)})
+    _write(Path(path), _csv(table))
 
 
 def write_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
@@ -74,15 +73,13 @@ def write_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     image = io.BytesIO()
     plt.close(figure)
     figure.savefig(image, format=Path(path).suffix.lstrip("."), dpi=200, bbox_inches="tight")
-    write_all(Path(path).parent, {Path(path).name: image.getvalue()})
+    _write(Path(path), image.getvalue())
 
 
-def write_all(folder: Path, files: dict[str, bytes]) -> None:
-    """Write every file under a temporary name, and rename them once all are complete."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        for name, content in files.items():
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(content)
 
 
 def write(
@@ -102,9 +99,11 @@ def write(
     adata
         With a result of :func:`cellprev.tl.prevalence`. The report describes its first method.
     folder
-        It is made if need be. Files of these names are replaced, and all others are left alone.
+        It is made if need be. An earlier report in it is replaced whole or not at all. Your own files are left alone,
+        and one that has a name of the report's is an error.
     validation
-        The AnnData on which :func:`cellprev.tl.validate` was run, if that is not `adata`.
+        The AnnData on which :func:`cellprev.tl.validate` was run, if that is not `adata`. It must have the
+        reference's labelled cells.
     title
         Of the report.
 
@@ -120,7 +119,8 @@ def write(
     ...     sorted(path.name for path in Path(folder).glob("*.csv"))
     ['diagnostics.csv', 'prevalence.csv']
     """
-    validation = validated(adata, validation)
+    check_folder(Path(folder), REPORT_NAMES)
+    validation = validated(adata, validation, key)
     settings = {"prevalence": get.settings(adata, key=key)}
     tables = {"prevalence": get.prevalence(adata, key=key), "diagnostics": get.diagnostics(adata, key=key)}
     if "comparison" in adata.uns:
@@ -137,7 +137,7 @@ def write(
     files |= {f"{name}.svg": image.encode() for name, image in images.items()}
     files["settings.json"] = json.dumps(settings, indent=2).encode()
     files["report.html"] = page(adata, key, validation, title, images).encode()
-    write_all(Path(folder), files)
-    stale = [name for name in OPTIONAL if name not in files and Path(folder, name).exists()]
-    if stale:
-        warn(f"{examples(stale)} in {os.fspath(folder)!r} come from an earlier run, and do not describe this result.")
+    checksum = load(adata, key, PrevalenceResult).result.checksum
+    with replacing_folder(Path(folder), REPORT_NAMES, result=checksum) as draft:
+        for name, content in files.items():
+            (draft / name).write_bytes(content)

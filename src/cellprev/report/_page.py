@@ -3,13 +3,15 @@
 import base64
 import json
 from importlib import resources
+from typing import Any
 
 import jinja2
 import numpy as np
 from anndata import AnnData
 
 from .. import get
-from .._result import PrevalenceResult, describe_adaptation, load
+from .._messages import warn
+from .._result import UNCORRECTED, PrevalenceResult, describe_adaptation, load, other_reference
 from ._figures import drawn_samples, render
 
 PAPER = "Ziegler and Czyż (2024)"
@@ -61,20 +63,7 @@ def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
     """
     settings = get.settings(adata, key=key)
     method = settings["methods"][0]
-    n_donors = settings["reference_n_donors"]
-    donors = f"{n_donors} donors" if n_donors > 1 else f"{n_donors} donor"
-    classifier = CLASSIFIERS.get(settings["classifier"], f"scikit-learn's {settings['classifier']}")
-    if settings["classifier"] == "supplied":
-        held_out = "the labelled cells"
-    else:
-        held_out = "held-out donors" if n_donors > 1 and not settings.get("learned_from_checks") else "held-out cells"
-    kind = INTERVALS.get(method, "bootstrap intervals")
-    text = (
-        f"Cell-type composition was estimated with cellprev {settings['cellprev_version']}, using {METHODS[method]}. "
-        f"The reference had {settings['reference_n_cells']:,} labelled cells from {donors}. "
-        f"Cells were classified by {classifier}, whose errors were measured on {held_out}. Intervals are equal-tailed "
-        f"95% {kind} for the prevalence in the sampled cell suspension."
-    )
+    text = _counting_text(settings) if settings["classifier"] == "none" else _estimation_text(settings)
     n_checked = get.flags(adata, method=method, key=key)["n_checked"]
     if n_checked.any() and method == "hierarchical":
         text += (
@@ -92,6 +81,33 @@ def methods_text(adata: AnnData, *, key: str = "prevalence") -> str:
     if "comparison" in adata.uns:
         text += " " + _comparison_text(adata)
     return "\n".join([text, *(reference for cited, reference in REFERENCES.items() if cited in text)])
+
+
+def _counting_text(settings: dict[str, Any]) -> str:
+    is_uncorrected = UNCORRECTED in settings["methods"]
+    counted = "a classifier's predictions, uncorrected for its errors" if is_uncorrected else "the cells' labels"
+    return (
+        f"Cell-type composition was found with cellprev {settings['cellprev_version']}, by counting {counted}. Intervals "
+        "are equal-tailed 95% credible intervals for the sampled cell suspension, and cover the sampling of cells alone."
+    )
+
+
+def _estimation_text(settings: dict[str, Any]) -> str:
+    method = settings["methods"][0]
+    n_donors = settings["reference_n_donors"]
+    donors = f"{n_donors} donors" if n_donors > 1 else f"{n_donors} donor"
+    classifier = CLASSIFIERS.get(settings["classifier"], f"scikit-learn's {settings['classifier']}")
+    if settings["classifier"] == "supplied":
+        held_out = "the labelled cells"
+    else:
+        held_out = "held-out donors" if n_donors > 1 and not settings.get("learned_from_checks") else "held-out cells"
+    kind = INTERVALS.get(method, "bootstrap intervals")
+    return (
+        f"Cell-type composition was estimated with cellprev {settings['cellprev_version']}, using {METHODS[method]}. "
+        f"The reference had {settings['reference_n_cells']:,} labelled cells from {donors}. "
+        f"Cells were classified by {classifier}, whose errors were measured on {held_out}. Intervals are equal-tailed "
+        f"95% {kind} for the prevalence in the sampled cell suspension."
+    )
 
 
 def _comparison_text(adata: AnnData) -> str:
@@ -112,9 +128,17 @@ def _comparison_text(adata: AnnData) -> str:
     return f"{text}. The false discovery rate was held at {100 * test['fdr']:g}% by the Benjamini–Hochberg procedure."
 
 
-def validated(adata: AnnData, validation: AnnData | None) -> AnnData | None:
-    """Return the AnnData that holds the check against counting, if there is one."""
-    return adata if validation is None and "validation" in adata.uns else validation
+def validated(adata: AnnData, validation: AnnData | None, key: str) -> AnnData | None:
+    """Return the AnnData that holds the check against counting, if there is one of this result's reference."""
+    if validation is None and "validation" not in adata.uns:
+        return None
+    why_not = other_reference(adata, adata if validation is None else validation, key)
+    if not why_not:
+        return adata if validation is None else validation
+    if validation is not None:
+        raise ValueError(f"The validation is of another reference than the result: {why_not}.")
+    warn(f"`uns['validation']` is left out of the report. It is of another reference than the result: {why_not}.")
+    return None
 
 
 def _percent(value: float, digits: int = 1) -> str:
@@ -157,6 +181,8 @@ def page(adata: AnnData, key: str, validation: AnnData | None, title: str, image
         title=title,
         simulated=bool(adata.uns.get("simulated", False)),
         method=method,
+        uncorrected=method == UNCORRECTED,
+        has_reference=get.settings(adata, key=key)["classifier"] != "none",
         samples=list(diagnostics.itertuples()),
         flagged=list(diagnostics.query("flagged").itertuples()),
         drawn=drawn_samples(adata, key),
@@ -186,5 +212,5 @@ def html(
     >>> "<title>My cohort</title>" in cpv.report.html(adata, title="My cohort")
     True
     """
-    validation = validated(adata, validation)
+    validation = validated(adata, validation, key)
     return page(adata, key, validation, title, render(adata, key, validation))

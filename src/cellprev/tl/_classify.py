@@ -11,9 +11,14 @@ from .._result import store_probabilities
 
 
 def classify(
-    adata: AnnData, classifier: Classifier | Reference, *, layer: str | None = None, key_added: str = "predicted_type"
+    adata: AnnData,
+    classifier: Classifier | Reference,
+    *,
+    layer: str | None = None,
+    values: str | None = None,
+    key_added: str = "predicted_type",
 ) -> None:
-    """Classify each cell. Its result does not depend on the other cells.
+    """Classify each cell. Its result depends on the other cells only where they show that genes were not measured.
 
     Parameters
     ----------
@@ -21,8 +26,8 @@ def classify(
         Counts or TPM, logged or not, or the embedding that the classifier was trained on.
     classifier
         From :func:`fit_classifier`, or a reference.
-    layer
-        Read this layer in place of `X`.
+    layer, values
+        As in :func:`cellprev.tl.fit_reference`.
     key_added
         Column of `obs` to write.
 
@@ -47,7 +52,7 @@ def classify(
         raise ValueError("`classifier` must come from `tl.fit_classifier`, or be a reference that trained one.")
     if not adata.n_obs:
         raise ValueError("The AnnData has no cells.")
-    source = read_cells(adata, model.use_rep, layer)
+    source = read_cells(adata, model.use_rep, layer, values)
     scan = model.scan(source, rows=np.arange(adata.n_obs), samples=np.zeros(adata.n_obs, int))
     probabilities = scan.cells.probabilities
     write(adata, obs={key_added: pd.Categorical.from_codes(probabilities.argmax(1), model.types.tolist())})

@@ -17,6 +17,7 @@ def fit_classifier(
     label_key: str,
     classifier: Any = "blend",
     layer: str | None = None,
+    values: str | None = None,
     use_rep: str | None = None,
     unlabelled: obs.Names = None,
     rng: Seed = 0,
@@ -34,8 +35,11 @@ def fit_classifier(
     Classifier of 3 types, from 400 cells
     """
     labels = obs.labels(adata, label_key, unlabelled)
-    recipe = recipe_for(classifier)
+    recipe = recipe_for(classifier, use_rep)
     check_labels(adata, labels)
     generator = np.random.default_rng(rng)
-    training = TrainingSet.read(read_cells(adata, use_rep, layer), labels, recipe, use_rep, generator)
+    one_sample = np.zeros(adata.n_obs, int)
+    training = TrainingSet.read(
+        read_cells(adata, use_rep, layer, values), labels, one_sample, recipe, use_rep, generator
+    )
     return training.fit(labels.codes >= 0, generator)

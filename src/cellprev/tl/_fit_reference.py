@@ -18,6 +18,7 @@ def fit_reference(
     sample_key: str,
     donor_key: str | None = None,
     layer: str | None = None,
+    values: str | None = None,
     use_rep: str | None = None,
     prediction_key: str | None = None,
     probability_key: str | None = None,
@@ -43,6 +44,9 @@ def fit_reference(
         Column of `obs` with each cell's donor. Without it, each sample is taken to be a donor of its own.
     layer
         Read this layer in place of `X`.
+    values
+        What the matrix holds, where cellprev would guess wrong: `"counts"` for anything that is not logged, `"log"`,
+        `"log2"` or `"log10"`. A cell of whole numbers is never taken for logs.
     use_rep
         Read this embedding in `obsm` in place of expression. Queries must lie in the same embedding.
     prediction_key, probability_key
@@ -69,7 +73,9 @@ def fit_reference(
     Reference of 3 types, from 400 cells of 4 donors
     """
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
-    study = Study.read(adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer)
+    study = Study.read(
+        adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer, values=values
+    )
     generator = np.random.default_rng(root_seed(rng))
     all_cells = np.ones(adata.n_obs, bool)
     return _reference.fit_reference(study, all_cells, classifier, generator, atlas_samples, labelled_samples)

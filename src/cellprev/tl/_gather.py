@@ -16,6 +16,8 @@ from .._result import NOT_IN_REFERENCE, PrevalenceResult, concatenate, load, sto
 MAY_DIFFER = {
     "n_draws",
     "layer",
+    "values",
+    "reference_cells",
     "query_samples",
     "label_key",
     "donor_key",
@@ -95,5 +97,4 @@ def _joined_obs(results: Sequence[AnnData], sample_key: str) -> pd.DataFrame:
     if cells.index.has_duplicates:
         samples = cells[sample_key].astype(str).to_numpy(object)
         cells.index = samples + ":" + cells.index.to_numpy(object)
-    text_columns = cells.columns[cells.dtypes == np.dtype(object)]
-    return cells.astype(dict.fromkeys(text_columns, "category"))
+    return obs.storable(cells)

@@ -61,7 +61,7 @@ def pick_cells(
         raise ValueError(f"`obs[{key_added!r}]` holds data that the result was made from. Change `key_added`.")
     table = load_probabilities(adata, key)
     probabilities = table.to_numpy()
-    is_known = np.count_nonzero(probabilities, axis=1) == 1
+    is_known = np.count_nonzero(probabilities, axis=1) <= 1  # an empty barcode has no probabilities
     if target is not None:
         in_target = np.isin(np.arange(table.shape[1]), obs.located(obs.as_list(target), table.columns, "target"))
         if in_target.all() or not in_target.any():

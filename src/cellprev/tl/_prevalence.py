@@ -15,6 +15,8 @@ from .._quantify import (
     MergeOption,
     Options,
     Settings,
+    count_labels,
+    count_outputs,
     draws_to_keep,
     fit_to_checks,
     method_names,
@@ -23,7 +25,7 @@ from .._quantify import (
     warn_of_unread_options,
 )
 from .._reference import Reference, fit_reference, sample_cells
-from .._result import describe_adaptation, store, store_labels, store_probabilities
+from .._result import describe_adaptation, describe_cells, store, store_labels, store_probabilities
 from .._spelling import option
 
 
@@ -40,6 +42,7 @@ def prevalence(
     orthologues: Orthologues | None = None,
     donor_key: str | None = None,
     layer: str | None = None,
+    values: str | None = None,
     use_rep: str | None = None,
     prediction_key: str | None = None,
     probability_key: str | None = None,
@@ -68,6 +71,9 @@ def prevalence(
     counted as "Not in reference". `X` is left as it is, and a call that fails changes nothing. An option that is set
     to something other than its default gets a warning if none of the chosen methods reads it.
 
+    If every cell has a label, no expression is needed. With `prediction_key` or `probability_key` and no labels at
+    all, the predictions are counted, and the result's method is `"uncorrected"`.
+
     Parameters
     ----------
     adata
@@ -93,7 +99,7 @@ def prevalence(
         `False` takes the reference's classifier as it is, and looks for no cells that it lacks.
     orthologues
         For a reference of another species: a mapping, a table of two columns or its file, which links the genes.
-    donor_key, layer, use_rep, prediction_key, probability_key, evidence_key, classifier, unlabelled
+    donor_key, layer, values, use_rep, prediction_key, probability_key, evidence_key, classifier, unlabelled
         As in :func:`fit_reference`.
     atlas_samples, labelled_samples
         The paper's split, as in :func:`fit_reference`.
@@ -146,7 +152,13 @@ def prevalence(
         if label_key is None:
             raise ValueError(f"Name the column with the reference's cell types in {option('label_key')}.")
         atlas = _read_atlas(
-            reference, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer
+            reference,
+            keys,
+            sample_key=sample_key,
+            label_key=label_key,
+            unlabelled=unlabelled,
+            layer=layer,
+            values=values,
         )
         # Only the atlas need have these.
         label_key = label_key if label_key in adata.obs else None
@@ -167,6 +179,7 @@ def prevalence(
         label_key=label_key,
         unlabelled=unlabelled,
         layer=layer,
+        values=values,
         checked_key=checked_key,
         batch_key=batch_key,
         orthologues=orthologues,
@@ -174,30 +187,41 @@ def prevalence(
     hidden = sample_cells(query_samples, study.samples, "query_samples")
     labelled = ~hidden & (study.labels.codes >= 0)
 
-    generator = np.random.default_rng(seed)
+    has_outputs = prediction_key is not None or probability_key is not None
     learned_checks = None
-    if checked_key is not None and not separate and not labelled.any():
-        reference, learned_checks = fit_to_checks(study, classifier, generator)
-    elif checked_key is not None:
-        refuse_conflicts(study, labelled)
-    if not isinstance(reference, Reference):
-        source, usable = (atlas, np.ones(atlas.adata.n_obs, bool)) if separate else (study, ~hidden)
-        reference = fit_reference(source, usable, classifier, generator, atlas_samples, labelled_samples)
-    if orthologues is not None and (not separate or reference.classifier is None or reference.classifier.genes is None):
-        warn(f"{option('orthologues')} has no effect: only a {option('reference')} fitted to expression reads it.")
-    n_draws = draws_to_keep(n_draws, len(study.samples.names), len(reference.types))
-    settings = Settings(n_draws, seed, options, adapt)
-    all_cells = np.ones(adata.n_obs, bool)
-    result, probabilities = quantify(
-        study,
-        reference,
-        methods,
-        settings,
-        cells=all_cells,
-        hidden=hidden,
-        separate=separate,
-        learned_checks=learned_checks,
-    )
+    if not separate and has_outputs and label_key is None and checked_key is None:
+        assert study.outputs is not None
+        settings = Settings(draws_to_keep(n_draws, len(study.samples.names), len(study.outputs.names)), seed)
+        result, probabilities = count_outputs(study, methods, settings)
+    elif not separate and labelled.all() and (len(study.labels.names) < 2 or not study.can_be_classified):
+        settings = Settings(draws_to_keep(n_draws, len(study.samples.names), len(study.labels.names)), seed)
+        result, probabilities = count_labels(study, methods, settings)
+    else:
+        generator = np.random.default_rng(seed)
+        if checked_key is not None and not separate and not labelled.any():
+            reference, learned_checks = fit_to_checks(study, classifier, generator)
+        elif checked_key is not None:
+            refuse_conflicts(study, labelled)
+        if not isinstance(reference, Reference):
+            source, usable = (atlas, np.ones(atlas.adata.n_obs, bool)) if separate else (study, ~hidden)
+            reference = fit_reference(source, usable, classifier, generator, atlas_samples, labelled_samples)
+        if orthologues is not None and (
+            not separate or reference.classifier is None or reference.classifier.genes is None
+        ):
+            warn(f"{option('orthologues')} has no effect: only a {option('reference')} fitted to expression reads it.")
+        settings = Settings(
+            draws_to_keep(n_draws, len(study.samples.names), len(reference.types)), seed, options, adapt
+        )
+        result, probabilities = quantify(
+            study,
+            reference,
+            methods,
+            settings,
+            cells=study.is_cell,
+            hidden=hidden,
+            separate=separate,
+            learned_checks=learned_checks,
+        )
 
     params = {
         **asdict(keys),
@@ -209,7 +233,11 @@ def prevalence(
         "batch_key": batch_key,
         "adapt": adapt,
         "layer": layer,
-        "classifier": reference.classifier_name,
+        "values": values,
+        "classifier": "none" if reference is None else reference.classifier_name,
+        "reference_cells": None
+        if reference is None
+        else describe_cells(reference.samples, reference.types, reference.sizes),
         "unlabelled": unlabelled,
         "atlas_samples": atlas_samples,
         "labelled_samples": labelled_samples,

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
 from .._checks import Seed, choice, proportion
 from .._input import Keys, Study, check_writable, obs, root_seed
 from .._quantify import MAX_DRAWS, REGIMES, Settings, cross_validate, method_names, warn_of_unread_options
-from .._result import store
+from .._result import describe_cells, store
 
 
 def validate(
@@ -24,6 +25,7 @@ def validate(
     n_folds: int = 4,
     n_reference_donors: int | None = None,
     layer: str | None = None,
+    values: str | None = None,
     use_rep: str | None = None,
     prediction_key: str | None = None,
     probability_key: str | None = None,
@@ -84,7 +86,14 @@ def validate(
         obs.column(adata, study_key, "study_key")
     keys = Keys(use_rep, prediction_key, probability_key, evidence_key, donor_key)
     study = Study.read(
-        adata, keys, sample_key=sample_key, label_key=label_key, unlabelled=unlabelled, layer=layer, batch_key=study_key
+        adata,
+        keys,
+        sample_key=sample_key,
+        label_key=label_key,
+        unlabelled=unlabelled,
+        layer=layer,
+        values=values,
+        batch_key=study_key,
     )
 
     validation = cross_validate(
@@ -99,7 +108,11 @@ def validate(
         n_reference_donors=n_reference_donors,
     )
 
+    labelled = study.labels.codes >= 0
+    sizes = np.bincount(study.labels.codes[labelled])
     params = {
+        "classifier": validation.classifier_name,
+        "reference_cells": describe_cells(study.samples.take(labelled).names, study.labels.names, sizes),
         "label_key": label_key,
         "study_key": study_key,
         "level": level,
