@@ -52,6 +52,8 @@ def fit_reference(
             roles.measure[roles.train]
         ]
     n_donors = max(1, len(np.unique(donors[is_held_out])))
+    is_sorted = are_sorted(tally(study.samples.codes[rows], truth, (len(study.samples.names), n_types)))
+    donors_per_type = max(1, round(n_donors / n_types)) if is_sorted else n_donors
     sample_rng, training_rng, calibration_rng = rng.spawn(3)
     samples = [index for index in _variation_samples(study, rows, sample_rng) if is_held_out[index[0]]]
     evidence_levels = None if study.evidence is None else outputs.evidence_levels(study.evidence.iloc[rows])
@@ -62,7 +64,7 @@ def fit_reference(
         classifier = None
         cross_fit = cross_fit_supplied(study, study.outputs, labels, roles)
     same_name = match_names(labels.names, cross_fit.outputs.names)
-    calibration, probabilities = calibrate(cross_fit, truth, same_name, n_donors, classifier, calibration_rng)
+    calibration, probabilities = calibrate(cross_fit, truth, same_name, donors_per_type, classifier, calibration_rng)
     # The methods that take probabilities as they come need one for each type.
     uncalibrated = cross_fit.outputs.probabilities
     if uncalibrated is None or not outputs_are_types(same_name):
@@ -90,7 +92,7 @@ def fit_reference(
         HeldOut(donors[index[0]], truth[index], probabilities[index], fold_prevalences[cross_fit.folds[index[0]]])
         for index in samples
     ]
-    if are_sorted(tally(study.samples.codes[rows], truth, (len(study.samples.names), n_types))):
+    if is_sorted:
         held_out = []  # they show neither how a tissue's composition varies, nor how that moves the classifier
     kept = subsample(truth, STORED_NUMBERS / n_types, calibration_rng)
     return Reference(
