@@ -75,6 +75,17 @@ def test_what_needs_labels_says_so(adata):
         cpv.pl.confusion(adata)
 
 
+@pytest.mark.parametrize("source", SOURCES)
+def test_counts_with_other_types_are_gathered(adata, source):
+    adata = adata[(adata.obs["sample"] != "s0") | (adata.obs["predicted"] != "D")]
+    parts = [adata[(adata.obs["sample"] == "s0") == is_first].copy() for is_first in (True, False)]
+    for part in parts:
+        cpv.tl.prevalence(part, sample_key="sample", **SOURCES[source])
+    gathered = cpv.tl.gather(parts)
+    assert_allclose(cpv.get.composition(gathered), fractions(adata, "predicted"))
+    assert (cpv.get.prevalence(gathered)["upper"] > 0).all()
+
+
 def test_one_type_is_counted(adata):
     adata = adata[adata.obs["truth"] == "A"].copy()
     cpv.tl.prevalence(adata, sample_key="sample", label_key="truth")

@@ -190,6 +190,8 @@ TABLES = {
         "\ufeffCounts of P1;;\r\n;;\r\n" + t.to_csv(sep=";", lineterminator=";;\r\n") + ";;;\r\n", "utf-8", newline=""
     ),
     "P1.ids.tsv": lambda t, path: t.set_index("ID" + t.index, append=True).to_csv(path, sep="\t"),
+    "P1.last.csv": lambda t, path: t.assign(gene=t.index).to_csv(path, index=False),
+    "P1.numbered.csv": lambda t, path: t.rename_axis("gene").reset_index().to_csv(path),
     "P1.htseq.txt": lambda t, path: pd.concat([t, t[:1].set_axis(["__no_feature"])]).to_csv(path, sep="\t"),
     "P1.fc.txt": lambda t, path: Path(path).write_text(
         "# Program:featureCounts v2; Command:x\n" + t.assign(Chr="chr1", Start=5, Length=90).to_csv(sep="\t")
@@ -219,6 +221,7 @@ def test_genes_are_told_from_cells_by_their_values(parts, transposed):
         ("gene,a,b\nX,1,2\nY,1,two\nZ,1,2\n", "have 'two'"),
         (",a,b\nX,1,2\nY,2,1\n", "unclear whether the rows"),
         ("X,0,0\nY,2,1\nZ,2,1\n", "no header"),
+        ("a,b,c\n0,1,2\n0,2,1\n", "have no names"),
         ("sample,file\nP1,a.h5ad\n", "nor a sample sheet"),
         ("", "neither a table of counts"),
     ],
@@ -324,6 +327,7 @@ LABEL_TABLES = {
         sep=" ", index_label=False, quoting=1
     ),
     "write.csv": lambda t: t.to_csv(quoting=1, na_rep="NA").replace('"NA"', "NA"),
+    "capitals, under notes": lambda t: "Made by,me\nDate,today\n\n" + t.rename(columns={"sample": "Sample"}).to_csv(),
     "labelled only": lambda t: t.dropna().to_csv(),
     "title, and barcodes last": lambda t: "My labels\n\n" + t.assign(barcode=t.index).to_csv(index=False, sep=";"),
 }

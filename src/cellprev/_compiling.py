@@ -1,6 +1,9 @@
 """Compile the few loops that NumPy cannot run fast enough."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numba
@@ -8,13 +11,33 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+@cache
+def _stand_in_cache() -> TemporaryDirectory[str] | None:
+    """Return a folder for machine code, if neither the install nor the home folder can be written."""
+    try:
+        numba.njit(cache=True)(lambda: None)
+    except RuntimeError:
+        return TemporaryDirectory(prefix="cellprev-")
+    return None
+
+
+@contextmanager
+def writable_cache() -> Iterator[None]:
+    """Within this block, functions can ask numba for a cache, as scanpy's do on import, even in a read-only install."""
+    usual = numba.config.CACHE_DIR
+    if (folder := _stand_in_cache()) is not None:
+        numba.config.CACHE_DIR = folder.name
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
 def compiled(**options: Any) -> Callable[[F], F]:
-    """Compile a function that releases the GIL. Its machine code is kept on disk, if some folder can be written."""
+    """Compile a function that releases the GIL, and keep its machine code on disk."""
 
     def decorate(function: F) -> F:
-        try:
+        with writable_cache():
             return numba.njit(cache=True, nogil=True, **options)(function)
-        except RuntimeError:  # a read-only install, with no home folder
-            return numba.njit(nogil=True, **options)(function)
 
     return decorate

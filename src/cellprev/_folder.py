@@ -43,7 +43,8 @@ def _holds_only_a_result(path: Path) -> bool:
 def _unrecorded_own(folder: Path) -> set[str]:
     """Know a run's files by their contents, where the hidden record is missing, as after `cp *` or from version 0.1."""
     own = {name for name in ("result.h5ad", "validation.h5ad") if _holds_only_a_result(folder / name)}
-    if "validation.h5ad" in own:
+    by_type = folder / "validation_by_type.csv"
+    if by_type.is_file() and b",interval_score" in by_type.read_bytes():
         own |= {"validation.csv", "validation_by_type.csv", "validation.svg"}
     if "cellprev_version" in str(_read_json(folder / "settings.json").get("prevalence")):
         own |= REPORT_NAMES | {"demo.png"}

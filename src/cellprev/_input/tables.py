@@ -48,18 +48,29 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def _find_header(lines: list[str], has_names: Callable[[list[str]], bool]) -> Header | None:
-    """Return the first line that has the names, and rows under it. Spaces count only where R has quoted the names."""
-    for number, line in enumerate(lines[:HEADER_LINES]):
-        first_row = next((later for later in lines[number + 1 : number + HEADER_LINES] if later.strip()), "")
-        for delimiter in DELIMITERS:
+def _find_header(lines: list[str], has_names: Callable[[list[str]], bool] | None) -> Header | None:
+    """Return the first line that `has_names` or, without that test, that is as wide as the table."""
+    head = lines[:HEADER_LINES]
+    last_row = next((line for line in reversed(head) if line.strip(DELIMITERS + "\r\n")), "")
+    is_spaced = last_row.startswith('"') or not set(last_row) & set(DELIMITERS[:-1])
+    for number, line in enumerate(head):
+        for delimiter in DELIMITERS if is_spaced else DELIMITERS[:-1]:
             names = split_line(line, delimiter)
-            width = len(split_line(first_row, delimiter))
-            is_split = len(names) > 1 or width == 2  # R leaves out the name of the column of row names
-            is_plain = delimiter != " " or (not set(line) & set(DELIMITERS[:-1]) and width - len(names) in (0, 1))
-            if is_split and is_plain and has_names(names):
+            width = len(split_line(last_row, delimiter))
+            is_full = any(names[1:]) and len(names) >= width > 1
+            # R gives its column of row names no name, and writes no title.
+            is_short = number == 0 and len(names) == width - 1 and _starts_rows(head[1:2], delimiter, width)
+            if has_names is None or delimiter == " " or len(names) < 2:
+                is_header = (is_full or is_short) and (has_names is None or has_names(names))
+            else:
+                is_header = has_names(names)
+            if is_header:
                 return Header(number, delimiter, names)
     return None
+
+
+def _starts_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    return any(len(row := split_line(line, delimiter)) == width and bool(row[0]) for line in lines)
 
 
 def read_table(path: str | os.PathLike[str], needed: Sequence[str] = (), one_of: Sequence[str] = ()) -> pd.DataFrame:
@@ -75,15 +86,15 @@ def read_table(path: str | os.PathLike[str], needed: Sequence[str] = (), one_of:
         return [asked.get(field.casefold(), field) for field in map(obs.text, row)]
 
     def has_names(row: list[str]) -> bool:
-        if not asked:  # a title has one cell, and it is the first
-            return any(row[1:]) or f'"{"".join(row)}"' == lines[0].strip()
         return set(needed) <= set(fields(row)) and (not one_of or not set(one_of).isdisjoint(fields(row)))
 
     with opened_text(path) as file:
         lines = file.readlines()
-        found = _find_header(lines, has_names)
+        found = _find_header(lines, has_names if asked else None)
         if found is None:
-            columns = " and ".join(filter(None, [", ".join(map(repr, needed)), " or ".join(map(repr, one_of))]))
+            columns = " and ".join(
+                filter(None, [", ".join(map(repr, needed)), " or ".join(map(repr, dict.fromkeys(one_of)))])
+            )
             start = "".join(lines[:5])[:80]
             raise ValueError(f"{name!r} has no header row with {columns or 'two names'}. It starts with {start!r}.")
         header = fields(found.names)

@@ -136,9 +136,8 @@ def _find_in_folder(root: Path) -> list[Source]:
         ):
             sources.append(_text(path))
     if not sources:
-        raise _unreadable(
-            others, f"There are no cells in {str(root)!r}, which has {examples(path.name for path in others)}."
-        )
+        found = examples(sorted(path.name for path in root.iterdir()))
+        raise _unreadable(others, f"There are no cells in {str(root)!r}, which has: {found}.")
 
     best: dict[tuple[str, ...], Source] = {}
     for source in sorted(sources, key=lambda source: source.preference):

@@ -13,6 +13,7 @@ from .._messages import examples, warn
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]
 NUMBER_LIKE = re.compile(r"[-+−<>~$€£]?\s*\d[\d\s.,']*[%€]?")  # such as "1,5", "<40" and "12%"
+DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 SEPARATOR = ":"  # between a sample and a barcode that another sample has too
 PROBED_ROWS = 1000
 
@@ -121,6 +122,8 @@ def add_labels(
     """
     sample_keys = [sample_key, *sample_keys]
     table = read_table(path, one_of=() if cell_keys is None else [*cell_keys, *sample_keys])
+    if sample_key not in table:
+        table = table.rename(columns=lambda name: sample_key if name.casefold() == sample_key.casefold() else name)
     parts = [_barcodes(adata, sample_key if sample_key in adata.obs else "sample") for adata in adatas]
     cells = pd.concat(parts, ignore_index=True)
     ours, theirs = _match(cells, table, sample_key, path)
@@ -141,6 +144,7 @@ def add_labels(
         found = _lookup(table[wanted], theirs, keys.tolist(), path).reset_index(drop=True)
         for name, values in found.items():
             if name in sample_keys:
+                values = values.str.replace("\xa0", " ") if values.notna().any() else values
                 values = _for_whole_samples(values, part["sample"], adata.obs.get(name))
             is_named = cell_keys is not None or name in sample_keys
             adata.obs[name] = (
@@ -197,6 +201,10 @@ def add_sample_metadata(
             values = values.mask(values.map(str).str.casefold().isin(MISSING))
             if name in covariates:
                 values = _covariate(values, path, is_group=covariates[name])
+            elif keys is None:
+                values = typed(values)
+                if len(commas := [text for text in values.dropna() if DECIMAL_COMMA.fullmatch(str(text))]):
+                    warn(f"The column {name!r} of {str(path)!r} holds {examples(commas, 3)}, so it is not numeric.")
             else:
-                values = typed(values) if keys is None else values.astype("category")
+                values = values.astype("category")
             adata.obs[name] = values.iloc[samples.codes].values

@@ -12,6 +12,7 @@ import anndata
 import h5py
 from anndata import AnnData
 
+from .._compiling import writable_cache
 from .._files import replacing
 from .._input import obs
 from .._messages import examples
@@ -100,7 +101,8 @@ def _read_h5mu(path: Path) -> AnnData:
 
 
 def _read_10x(path: Path) -> AnnData:
-    import scanpy
+    with writable_cache():
+        import scanpy
 
     return getattr(scanpy, "io", scanpy).read_10x_h5(path, gex_only=False)  # it is in `io` from 1.13 on
 

@@ -21,6 +21,7 @@ NOT_GENES = re.compile(r"_*(no_feature|ambiguous|too_low_aQual|not_aligned|align
 NOT_CELLS = re.compile(r"(?i)start|end|length|chr|strand|entrez_?(gene)?_?id|total|sum")
 GENE_NAME = re.compile(r"(?i)ens[a-z]*g\d{6}|gene|(rp[ls]|slc|znf|zfp|tmem|ndufa|cox|psm[abd])\d|mt-")
 CELL_NAME = re.compile(r"[ACGTN]{8}|(?i:cell|barcode)")
+ROW_ID = re.compile(r"(?i)|x|v1|index|\.\.\.1|.*(gene|entrez).*id")
 SPREAD_RATIO = 1.5  # of the logs of the genes' means to those of the cells'
 
 
@@ -64,9 +65,10 @@ def find_layout(path: Path) -> Layout | None:
         return None
     numbers = np.array([[_is_number(field) for field in row] + [False] * (width - len(row)) for row in body])
     is_number = numbers.mean(0) > 0.5
-    is_number[0] = False
     names = [""] * (width - len(header)) + header
-    return Layout(delimiter, full[0], names, is_number) if is_number.mean() >= 0.5 else None
+    if is_number.all() or ROW_ID.fullmatch(names[0]):  # names can be numbers too
+        is_number[0] = False
+    return Layout(delimiter, full[0], names, is_number) if is_number.mean() >= 0.4 else None
 
 
 def looks_like_counts(path: Path) -> bool:
@@ -87,7 +89,7 @@ def _values(chunk: pd.DataFrame, path: Path, row_names: pd.Series, names: list[s
         problem = (
             "no value. Is the file cut short?"
             if pd.isna(entry)
-            else f"{entry!r}. Write plain numbers, with a decimal point."
+            else f"{str(entry)!r}. Write plain numbers, with a decimal point."
         )
         place = f"the row {row_names.iloc[row]!r} and column {names[chunk.columns[column]]!r}"
         raise ValueError(f"In {str(path)!r}, {place} have {problem}")
@@ -119,10 +121,14 @@ def _read_body(path: Path, layout: Layout) -> tuple[pd.DataFrame, sparse.csr_mat
                     raise pd.errors.ParserError("the header has too few names")
                 chunk = chunk.reindex(columns=range(len(layout.names)))
                 texts.append(chunk[text_fields].fillna("").astype(str).apply(lambda values: values.str.strip()))
-                blocks.append(sparse.csr_matrix(_values(chunk.drop(columns=text_fields), path, chunk[0], layout.names)))
+                blocks.append(
+                    sparse.csr_matrix(
+                        _values(chunk.drop(columns=text_fields), path, texts[-1].iloc[:, 0], layout.names)
+                    )
+                )
         except pd.errors.ParserError as error:
             raise ValueError(f"The rows of {str(path)!r} are not all of one length: {error}") from None
-    text = pd.concat(texts, ignore_index=True).rename(columns=lambda field: layout.names[field] or f"column {field}")
+    text = pd.concat(texts, ignore_index=True).rename(columns=lambda field: layout.names[field] or f"field {field}")
     return text, sparse.vstack(blocks, format="csr")
 
 
@@ -157,11 +163,15 @@ def read_counts(path: Path) -> AnnData:
             "sample sheet, with the columns 'sample' and 'path'."
         )
     text, values = _read_body(path, layout)
+    if text.shape[1] > 1 and text.iloc[:, 0].str.isdigit().all():  # row numbers, or IDs beside symbols
+        text = text.iloc[:, 1:]
     rows = text.iloc[:, 1:].set_axis(pd.Index(text.iloc[:, 0].to_numpy(object)))
+    if rows.index.nunique() <= len(rows) / 2:
+        raise ValueError(f"The rows of {str(path)!r} have no names: they start with {examples(rows.index)}. Add them.")
     columns = pd.DataFrame(index=pd.Index(np.array(layout.names, object)[layout.is_number]))
     if all(_is_number(name) for name in columns.index) and columns.index.has_duplicates:
         raise ValueError(f"{str(path)!r} has no header: its first row holds {examples(columns.index)}. Add the names.")
-    if _genes_are_rows(layout.names[0], rows.index, columns.index, values, path):
+    if _genes_are_rows(text.columns[0], rows.index, columns.index, values, path):
         cells, genes, values = columns, rows, values.T.tocsr()
     else:
         cells, genes = rows.mask(rows == "").astype("category"), columns

@@ -33,6 +33,8 @@ def read_result(path: Path, name: str = "result.h5ad") -> AnnData:
         if not (path / name).is_file():
             raise ValueError(f"The folder {str(path)!r} has no {name}.")
         path = path / name
+    elif path.is_file() and (path.suffix != ".h5ad" or is_reference(path)):
+        raise ValueError(f"{str(path)!r} is not an .h5ad file, or a folder that cellprev wrote.")
     return read_store(path)
 
 

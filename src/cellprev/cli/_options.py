@@ -110,4 +110,4 @@ Denominator = Annotated[list[str] | None, Option(help="The other side of that ra
 ReferenceType = Annotated[str | None, Option(help="A type taken to be unchanged. By default, the median type.")]
 Fdr = Annotated[float, Option(help="False discovery rate of the comparison.")]
 Validation = Annotated[Path | None, Option(help="A validation.h5ad from 'cellprev validate', to show in the report.")]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0)]

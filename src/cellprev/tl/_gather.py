@@ -11,7 +11,8 @@ from anndata import AnnData
 
 from .._input import obs
 from .._messages import examples
-from .._result import NOT_IN_REFERENCE, PrevalenceResult, concatenate, load, store
+from .._result import NOT_IN_REFERENCE, PrevalenceResult, Stored, concatenate, load, store
+from ._prevalence import prevalence
 
 MAY_DIFFER = {
     "n_draws",
@@ -48,6 +49,8 @@ def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
     stored = [load(adata, key, PrevalenceResult) for adata in results]
     if not stored:
         raise ValueError("There is no result to gather.")
+    if all(part.params["classifier"] == "none" for part in stored):
+        return _counted_together(results, stored, key)
     parts = [part.result.take(part.provenance.check(adata)) for part, adata in zip(stored, results, strict=True)]
     if any(NOT_IN_REFERENCE in part.types for part in parts):
         parts = [part.with_novel_type() for part in parts]
@@ -58,15 +61,34 @@ def gather(results: Sequence[AnnData], *, key: str = "prevalence") -> AnnData:
             "Labelled samples that teach the reference must be in one call with the biopsies."
         )
     result = concatenate(_with_distinct_batches(parts))
-    samples = pd.Index(result.samples)
-    if samples.has_duplicates:
-        raise ValueError(f"The samples {examples(samples[samples.duplicated()].unique())} are in more than one result.")
-
     first = stored[0]
     sample_key = first.params["sample_key"]
-    uns = {name: value for name, value in results[0].uns.items() if name == "simulated" or name.endswith("_colors")}
-    gathered = AnnData(obs=_joined_obs(results, sample_key), uns=uns)
+    gathered = _joined(results, stored)
     store(gathered, key, result, params=first.params, columns=first.provenance.columns, sample_key=sample_key)
+    return gathered
+
+
+def _joined(results: Sequence[AnnData], stored: list[Stored[PrevalenceResult]]) -> AnnData:
+    """Return the cells of all results, without one as yet."""
+    samples = pd.Index(
+        np.concatenate([part.provenance.check(adata) for part, adata in zip(stored, results, strict=True)])
+    )
+    if samples.has_duplicates:
+        raise ValueError(f"The samples {examples(samples[samples.duplicated()].unique())} are in more than one result.")
+    uns = {name: value for name, value in results[0].uns.items() if name == "simulated" or name.endswith("_colors")}
+    return AnnData(obs=_joined_obs(results, stored[0].params["sample_key"]), uns=uns)
+
+
+def _counted_together(results: Sequence[AnnData], stored: list[Stored[PrevalenceResult]], key: str) -> AnnData:
+    """Count again, since a type that one result never met has an interval in it too."""
+    names = "sample_key", "label_key", "prediction_key", "probability_key", "donor_key", "rng"
+    options = {name: stored[0].params[name] for name in names}
+    if any(part.params[name] != options[name] for part in stored for name in names[:4]):
+        raise ValueError("Counts can be gathered only if they were made from the same columns.")
+    gathered = _joined(results, stored)
+    if options.pop("probability_key") is not None:
+        options["prediction_key"] = f"{key}_type"
+    prevalence(gathered, **options, unlabelled=[], key_added=key)
     return gathered
 
 
