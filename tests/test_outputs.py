@@ -148,6 +148,9 @@ def test_compare_leaves_out_a_stray_validation(cellprev, earlier):
     assert "another reference" in cellprev("compare other --group-key arm --out compared")[1]
     assert "intervals that held" not in Path("compared/report.html").read_text("utf-8")
     assert cellprev(f"run b.h5ad {FLAGS} --validation out --out refused")[0] == 1
+    assert cellprev(f"fit b.h5ad {FLAGS} --out b.ref.h5") == (0, "")
+    assert "another reference" in cellprev("run b.h5ad --reference b.ref.h5 --validation out --out refused")[1]
+    assert not Path("refused").exists()
 
 
 def test_a_report_from_python_keeps_only_its_own_result(earlier):

@@ -138,10 +138,18 @@ def test_a_sample_is_named_after_its_run(parts, path):
     assert_holds(cpv.read_cohort(Path("P1", path)), {"P1": parts["P1"]})
 
 
+@pytest.mark.parametrize("ending", [".h5ad", ".counts.csv"])
+def test_words_in_a_samples_name_are_kept(parts, ending):
+    named = dict(zip(["P1", "P1_meta", "T_cells"], [*parts.values(), parts["P1"]], strict=True))
+    for name, part in named.items():
+        save(part, name + ending) if ending == ".h5ad" else part.to_df().to_csv(name + ending)
+    assert_holds(cpv.read_cohort("."), named)
+
+
 def test_runs_of_one_name_and_lists_of_paths(parts):
     for folder, part in zip(["day1/rep", "day2/rep"], parts.values(), strict=True):
         write_10x(part, folder)
-    expected = dict(zip(["day1_rep", "day2_rep"], parts.values(), strict=True))
+    expected = dict(zip(["day1", "day2"], parts.values(), strict=True))
     assert_holds(cpv.read_cohort("."), expected)
     assert_holds(cpv.read_cohort(["day1", "day2/rep"]), expected)
 
@@ -175,6 +183,20 @@ def test_merged_matrices_are_split(parts, spell, table, names):
     assert set(cpv.read_cohort("all", sample_name="one").obs["sample"]) == {"one"}
 
 
+def test_plates_of_one_name_in_two_files_are_not_pooled(parts):
+    for name, part in parts.items():
+        part.obs_names = [f"plate{number // 80}_{barcode}" for number, barcode in enumerate(part.obs_names)]
+        write_10x(part, name)
+    assert list(cpv.read_cohort(".").obs["sample"].unique()) == ["P1_plate0", "P1_plate1", "P2_plate0", "P2_plate1"]
+
+
+def test_two_genomes_of_one_run_are_ambiguous(parts):
+    for genome in "hg19", "mm10":
+        write_10x(parts["P1"], f"P1/outs/filtered_gene_bc_matrices/{genome}")
+    with pytest.raises(ValueError, match=r"hg19.*mm10.*of one sample"):
+        cpv.read_cohort(".")
+
+
 def zipped(text, path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("counts.csv", text)
@@ -187,7 +209,9 @@ TABLES = {
     "P1.csv.zip": lambda t, path: zipped(t.to_csv(), path),
     "P1.r.txt": lambda t, path: t.to_csv(path, sep=" ", index_label=False, quoting=2),
     "P1.excel.csv": lambda t, path: Path(path).write_text(
-        "\ufeffCounts of P1;;\r\n;;\r\n" + t.to_csv(sep=";", lineterminator=";;\r\n") + ";;;\r\n", "utf-8", newline=""
+        "\ufeffCounts of P1;;\r\n;;\r\n" + t.to_csv(sep=";", lineterminator="\n").replace("\n", ";;\r\n") + ";;;\r\n",
+        "utf-8",
+        newline="",
     ),
     "P1.ids.tsv": lambda t, path: t.set_index("ID" + t.index, append=True).to_csv(path, sep="\t"),
     "P1.last.csv": lambda t, path: t.assign(gene=t.index).to_csv(path, index=False),
@@ -201,7 +225,8 @@ TABLES = {
 
 @pytest.mark.parametrize("name", TABLES)
 def test_tables_of_counts(parts, name):
-    TABLES[name](parts["P1"].to_df().T.astype(int), name)
+    part = parts["P1"]
+    TABLES[name](pd.DataFrame(part.X.toarray().T.astype(int), part.var_names, part.obs_names), name)
     assert_holds(cpv.read_cohort(name, sample_name="P1"), {"P1": parts["P1"]})
 
 
@@ -307,8 +332,9 @@ def test_3ca_in_parts_with_other_spellings(parts):
 
 def test_mudata(parts):
     with h5py.File("P1.h5mu", "w") as file, ad.settings.override(allow_write_nullable_strings=True):
-        ad.io.write_elem(file, "mod/rna", parts["P1"])
-        ad.io.write_elem(file, "mod/prot", parts["P2"][:, :5].copy())
+        modalities = file.create_group("mod")
+        ad.io.write_elem(modalities, "rna", parts["P1"])
+        ad.io.write_elem(modalities, "prot", parts["P2"][:, :5].copy())
         ad.io.write_elem(file, "obs", parts["P1"].obs.assign(age=5))
     cohort = cpv.read_cohort("P1.h5mu")
     assert_holds(cohort, {"P1": parts["P1"]})

@@ -6,7 +6,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KEYS, error, estimated, shared, simulated, two_studies
+from helpers import KEYS, error, estimated, save, shared, simulated, two_studies
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -177,6 +177,18 @@ def test_empty_barcodes_are_not_cells(cohort, n_droplets, depth):
     assert adata.obs["prevalence_type"].isna().sum() == n_droplets
     cpv.tl.pick_cells(adata, 150)
     assert not adata.obs["to_check"].iloc[:n_droplets].any()
+
+
+@pytest.mark.parametrize("form", ["dense", "backed", "stored zeros"])
+def test_empty_barcodes_in_any_form(query, reference, form, tmp_path):
+    adata = with_droplets(query, 200, 500 if form == "stored zeros" else 0)
+    adata.X.data[: adata.X.indptr[200]] = 0
+    if form == "dense":
+        adata.X = adata.X.toarray()
+    else:
+        save(adata, tmp_path / "a.h5ad")
+        adata = ad.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    assert_allclose(estimated(adata, reference=reference), estimated(query, reference=reference), atol=1e-3)
 
 
 @pytest.mark.parametrize("depth", [1, 25])

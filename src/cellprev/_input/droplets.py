@@ -1,10 +1,15 @@
 """Tell cells from empty droplets."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
+from anndata.abc import CSRDataset
 from scipy import sparse
 
 from .._compiling import compiled
 from .._messages import examples, logger
+from .blocks import compressed, map_blocks
 from .expression import Expression
 from .obs import Coded
 
@@ -29,8 +34,22 @@ def _sizes(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     return sizes
 
 
-def _genes_and_totals(block: sparse.csr_array, _rows: np.ndarray) -> np.ndarray:
-    return _sizes(block.indptr, block.data)
+def _genes_and_totals(columns: np.ndarray, stored: Any, _rows: np.ndarray) -> np.ndarray:
+    block: Any = compressed(stored) if sparse.issparse(stored) else np.asarray(stored)
+    if len(columns) < block.shape[1]:
+        block = block[:, columns]
+    if sparse.issparse(block):
+        return _sizes(block.indptr, block.data)
+    return np.c_[np.count_nonzero(block, axis=1), block.sum(1, dtype=np.float32)]
+
+
+def _may_be_small(expression: Expression) -> np.ndarray:
+    """Mark the barcodes that could have few genes. A sparse file shows the others without being read."""
+    matrix = expression.matrix
+    if not isinstance(matrix, CSRDataset) or not expression.probe().data.all():
+        return np.ones(matrix.shape[0], bool)
+    n_other_features = matrix.shape[1] - len(expression.columns)
+    return np.diff(matrix.group["indptr"][:]) - n_other_features < DROPLET_GENES
 
 
 def _far_below_cells(sizes: np.ndarray) -> np.ndarray:
@@ -47,10 +66,11 @@ def are_cells(expression: Expression, samples: Coded, is_labelled: np.ndarray) -
     A barcode with a label is a cell. So are those of a sample that has no counts at all, which is flagged later.
     """
     is_cell = np.ones(len(is_labelled), bool)
-    rows = np.flatnonzero(np.isin(samples.codes, samples.codes[~is_labelled]))
+    rows = np.flatnonzero(np.isin(samples.codes, samples.codes[~is_labelled & _may_be_small(expression)]))
     if not len(rows):
         return is_cell
-    n_genes, totals = np.concatenate(list(expression.map(_genes_and_totals, rows, "Counting", plain=False))).T
+    blocks = map_blocks(expression.matrix, partial(_genes_and_totals, expression.columns), rows, "Counting")
+    n_genes, totals = np.concatenate(list(blocks)).T
     unfiltered = []
     coded = samples.take(rows)
     for name, index in zip(coded.names, coded.groups(), strict=True):

@@ -7,6 +7,7 @@ from .obs import folded, holds_text
 
 KIND_COLUMNS = ("feature_types", "feature_type", "modality")
 GENE_KINDS = ("gene expression", "gex", "rna")
+SCREENED_NAMES = 500
 PEAK_NAME = r"(?:chr)?\w+[:_-]\d{3,}[_-]\d{3,}"
 
 
@@ -18,7 +19,10 @@ def are_genes(var: pd.DataFrame) -> np.ndarray:
             is_gene_kind = np.isin(folded(levels), GENE_KINDS)
             if is_gene_kind.any():
                 return np.append(is_gene_kind, True)[codes]  # the last is read where the kind is missing
-    is_peak = np.asarray(var.index.astype(str).str.fullmatch(PEAK_NAME), bool)
+    names = var.index.astype(str)
+    if not names[:: len(names) // SCREENED_NAMES + 1].str.fullmatch(PEAK_NAME).any():  # peaks come in thousands
+        return np.ones(len(names), bool)
+    is_peak = np.asarray(names.str.fullmatch(PEAK_NAME), bool)
     return ~is_peak | is_peak.all()
 
 

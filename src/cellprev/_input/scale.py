@@ -112,14 +112,12 @@ def _stop_at_whole_numbers(cells: list[np.ndarray]) -> bool:
     """A correction only takes counts away, so values crowd at or below 1 and 2, and are scarce just above."""
     values = np.concatenate(cells)
 
-    def crowding(edge: float) -> tuple[int, int]:
-        near = values[np.abs(values - edge) < EDGE_WIDTH]
-        return int((near <= edge).sum()), int((near > edge).sum())
+    def is_edge(value: float) -> bool:
+        near = values[np.abs(values - value) < EDGE_WIDTH]
+        return bool((near <= value).sum() > EDGE_RATIO * ((near > value).sum() + 1))
 
-    at_one, at_two = crowding(1), crowding(2)
-    are_edges = all(below > EDGE_RATIO * (above + 1) for below, above in (at_one, at_two))
-    # Logs to base 2 have these edges too, from counts of 1 and 3, but a larger crowd from counts of 2.
-    return are_edges and sum(at_two) > sum(crowding(np.log2(3)))
+    # Logs to base 2 have these edges too, from counts of 1 and 3, but another from counts of 2.
+    return is_edge(1) and is_edge(2) and not is_edge(np.log2(3))
 
 
 def _too_steep_for_logs(cells: list[np.ndarray], fractional: list[np.ndarray]) -> bool:

@@ -94,13 +94,14 @@ def cross_validate(
     """
     check_labels(study.adata, study.labels)
     labelled = study.labels.codes >= 0
+    donors = study.donors.take(labelled)
+    if len(donors.names) > 1 and sole_sources(donors.codes, study.labels.codes[labelled]).all():
+        raise ValueError("Each donor has types of its own, as sorted populations do, so none can be left out.")
     folds = donor_folds(study.batches if by_study else study.donors, labelled, max(n_folds, 1), study.labels.codes)
     if by_study and folds.max() < 1:
         raise ValueError("Leaving studies out needs two or more labelled studies and folds.")
     if folds.max() < 1 or (n_reference_donors is not None and n_reference_donors < 1):
         raise ValueError("Leaving donors out needs two or more labelled donors and folds, and a donor to learn from.")
-    if sole_sources(study.donors.codes[labelled], study.labels.codes[labelled]).all():
-        raise ValueError("Each donor has types of its own, as sorted populations do, so none can be left out.")
     complete = labelled & fully_labelled(study, labelled)
     scored = complete if complete.any() else labelled
 

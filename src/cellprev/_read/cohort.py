@@ -52,13 +52,17 @@ def _name_aggregated(source: Source, numbers: np.ndarray, name: str) -> pd.DataF
     return pd.DataFrame({"sample": [f"{name}-{number}" for number in numbers]})
 
 
-def _name_samples(adata: AnnData, source: Source, name: str) -> None:
+def _name_samples(adata: AnnData, source: Source, name: str, *, is_alone: bool) -> None:
     """Fill `obs["sample"]` with the run's name, or with those that its barcodes carry."""
     marks = names.samples_in_barcodes(adata.obs_names)
     if marks is None:
         adata.obs["sample"] = _constant(name, adata.n_obs)
         return
-    facts = pd.DataFrame({"sample": [mark or name for mark in marks.names]})
+    # Another file may have the same marks, such as "plate1".
+    prefixes = ["" if is_alone or name in mark else f"{name}_" for mark in marks.names]
+    facts = pd.DataFrame(
+        {"sample": [prefix + mark if mark else name for prefix, mark in zip(prefixes, marks.names, strict=True)]}
+    )
     if np.char.isdigit(marks.names).all():
         facts = _name_aggregated(source, marks.names.astype(int), name)
     for column, values in facts.items():
@@ -153,7 +157,7 @@ def read_files(
                 is_strict = sample_key != "sample" or (strict and source.is_store and len(sources) == 1)
                 doubts.append(_sample_doubt(adata, source, sample_key, strict=is_strict))
                 if "sample" not in adata.obs:
-                    _name_samples(adata, source, name)
+                    _name_samples(adata, source, name, is_alone=len(sources) == 1)
                 adata.obs[sample_key] = adata.obs["sample"]
             if len(sources) > 1:
                 adata.obs["sample"] = adata.obs[sample_key].astype(object).map(obs.text, na_action="ignore")

@@ -21,6 +21,7 @@ MAX_DEPTH = 7
 SKIPPED_FOLDERS = re.compile(
     r"[._].*|analysis|spatial|vdj_\w+|SC_\w+_CS|Velocyto|SJ|\w+_peak_bc_matrix|\w+_tf_bc_matrix"
 )
+RAW = re.compile(r"(?i)(^|[/._-])(raw[/_]|unfiltered)|raw\.(h5|mtx)")
 STORES = (".h5ad", ".h5mu", ".h5")
 FROM_SEURAT = (
     "Export it from R, and read the folder 'cells': "
@@ -47,16 +48,23 @@ class Source(NamedTuple):
     tables: tuple[Path, ...] = ()
 
     @property
+    def is_raw(self) -> bool:
+        """Whether its path says that it has every droplet."""
+        own_parts = "/".join(self.path.parts[-3:])
+        return self.is_pipeline_output and bool(RAW.search(own_parts))
+
+    @property
     def preference(self) -> tuple[bool, ...]:
         """Among forms of one matrix: filtered before raw, counts before others, and then the quickest to read."""
-        own_parts = "/".join(self.path.parts[-3:]).casefold()
         return (
-            bool(re.search(r"(^|[/._-])(raw[/_]|unfiltered)|raw\.(h5|mtx)", own_parts)) and self.is_pipeline_output,
-            "genefull" in own_parts,
+            self.is_raw,
+            "genefull" in "/".join(self.path.parts[-3:]).casefold(),
             names.is_named(self.path, "tpm|norm(ali[sz]ed)?"),
+            not names.is_named(self.path, "filtered") and names.is_named(self.path, "raw|cellbender"),
             not self.is_store,
-            self.path.suffix == ".h5",  # which needs scanpy
+            self.path.suffix in (".h5", ".zarr"),
             names.is_text(self.path),
+            self.path.suffix == ".gz",
         )
 
 
@@ -106,49 +114,66 @@ def _triplets(files: list[Path]) -> tuple[list[Source], list[Path]]:
     return sources, [path for path in files if path not in used]
 
 
+def _is_facts(path: Path) -> bool:
+    return names.is_text(path) and names.is_named(path, names.FACT_WORDS)
+
+
+def _is_counts(path: Path) -> bool:
+    if not names.is_text(path) or _is_facts(path):
+        return False
+    return names.is_named(path, names.MATRIX_WORDS) or looks_like_counts(path)
+
+
 def _with_tables(source: Source, files: list[Path]) -> Source:
-    tables = [path for path in files if names.is_text(path) and names.is_named(path, names.FACT_WORDS)]
+    """Add the tables of cells that lie beside a matrix under its name. GEO gives each file an accession of its own."""
     own_name = names.ACCESSION.sub("", source.run[-1])
-    beside = [path for path in tables if path.parent == source.path.parent]
-    return source._replace(
-        tables=tuple(path for path in beside if names.ACCESSION.sub("", names.run_of(path)[-1]) == own_name)
-    )
+    beside = [path for path in files if path.parent == source.path.parent and _is_facts(path)]
+    tables = [path for path in beside if names.ACCESSION.sub("", names.run_of(path)[-1]) == own_name]
+    return source._replace(tables=tuple(tables))
+
+
+def _one_for_each_run(sources: list[Source]) -> list[Source]:
+    forms: dict[tuple[str, ...], list[Source]] = {}
+    for source in sorted(sources, key=lambda source: (source.run, source.preference)):
+        forms.setdefault(source.run, []).append(source)
+    for first, *others in forms.values():
+        if others and others[0].preference == first.preference:
+            raise ValueError(
+                f"{str(first.path)!r} and {str(others[0].path)!r} seem to be of one sample. Move one away, or list the "
+                "files to read in a sample sheet."
+            )
+    # `cellranger multi` keeps the raw matrix of a whole pool above its samples.
+    pools = {run[:-1] for run in forms}
+    return [best for run, (best, *_) in forms.items() if not (run in pools and best.is_raw)]
 
 
 def _find_in_folder(root: Path) -> list[Source]:
-    sources: list[Source] = []
+    outputs: list[Source] = []  # of pipelines
+    stores: list[Source] = []
     others: list[Path] = []
     for files, zarrs in _folders(root):
         triplets, files = _triplets(files)
-        stores = [path for path in files if path.suffix in STORES and holds_cells(path)]
-        sources += [*triplets, *map(_store, [*zarrs, *stores])]
+        found = [
+            *triplets,
+            *map(_store, [*zarrs, *(path for path in files if path.suffix in STORES and holds_cells(path))]),
+        ]
+        outputs += [source for source in found if source.is_pipeline_output]
+        stores += [source for source in found if source.is_store]
         others += [path for path in files if path.suffix not in STORES]
 
     # Whatever else lies in a run's own folder was made from that run.
-    runs = {source.run for source in sources if source.is_pipeline_output and source.run == _folder_run(source.path)}
+    runs = {source.run for source in outputs if source.run == _folder_run(source.path)}
     loose = [path for path in others if _folder_run(path) not in runs]
-    sources = [
-        source for source in sources if source.is_pipeline_output or _folder_run(source.path) not in runs - {source.run}
-    ]
-    for path in filter(names.is_text, loose):
-        if not names.is_named(path, names.FACT_WORDS) and (
-            names.is_named(path, names.MATRIX_WORDS) or looks_like_counts(path)
-        ):
-            sources.append(_text(path))
+    sources = outputs + [source for source in stores if _folder_run(source.path) not in runs]
+    sources += [_text(path) for path in loose if _is_counts(path)]
     if not sources:
-        found = examples(sorted(path.name for path in root.iterdir()))
-        raise _unreadable(others, f"There are no cells in {str(root)!r}, which has: {found}.")
+        entries = examples(sorted(path.name for path in root.iterdir()))
+        raise _unreadable(others, f"There are no cells in {str(root)!r}, which has: {entries}.")
 
-    best: dict[tuple[str, ...], Source] = {}
-    for source in sorted(sources, key=lambda source: source.preference):
-        best.setdefault(source.run, source)
-    # `cellranger multi` keeps the raw matrix of a whole pool above its samples.
-    pools = {run[:-1] for run in best}
-    chosen = [_with_tables(best[run], others) for run in sorted(best) if not (run in pools and best[run].preference[0])]
+    facts = list(filter(_is_facts, others))
+    chosen = [_with_tables(source, facts) for source in _one_for_each_run(sources)]
     read = {path for source in chosen for path in (source.path, *source.tables)}
-    if passed := [
-        path.name for path in [*loose, *(s.path for s in sources if not s.is_pipeline_output)] if path not in read
-    ]:
+    if passed := [path.name for path in [*(source.path for source in stores), *loose] if path not in read]:
         logger.warning(
             "In %r, these files are passed over: %s. A table of cells goes in %s, and one of samples in %s.",
             str(root),

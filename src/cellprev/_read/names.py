@@ -18,7 +18,8 @@ PIPELINE_FOLDER = re.compile(r"(?i)outs|count|multi|per_sample_outs|gene|geneful
 PIPELINE_WORDS = re.compile(r"(?i)[._-]?((sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5|_mex)?|solo\.out)")
 MATRIX_WORDS = r"matrix|counts?|umis?|dem|dge|expr(ession)?|exp_data|tpm|norm(ali[sz]ed)?|filtered|raw|cellbender"
 FACT_WORDS = r"anno(tations?)?|meta([._-]?data)?|labels?|cell[._-]?types?|obs"
-TRAILING_WORDS = re.compile(rf"(?i)((^|[._ -])(genes?[._ -]|cells?[._ -])?({MATRIX_WORDS}|{FACT_WORDS}))*[._ -]*$")
+MATRIX_ENDING = rf"((^|[._ -])(genes?[._ -])?({MATRIX_WORDS}))*"
+FACT_ENDING = rf"((^|[._ -])(cells?[._ -])?({FACT_WORDS}))*"
 NUCLEOTIDES = r"[ACGTN]{6,}"
 MIN_CELLS = 10  # on average, in the samples that barcodes name
 
@@ -32,10 +33,16 @@ def stem(path: Path) -> str:
     return ENDING.sub("", path.name, count=1)
 
 
+def _ending(path: Path, name: str) -> str:
+    """Return the words at the end of a file's name that say what it holds. Only text can be a table of facts."""
+    words = MATRIX_ENDING + FACT_ENDING * is_text(path)
+    found = re.search(rf"(?i){words}[._ -]*$", name)
+    return "" if found is None else found.group()
+
+
 def is_named(path: Path, words: str) -> bool:
     """Tell whether one of the words at the end of a file's name is among these."""
-    ending = TRAILING_WORDS.search(stem(path))
-    return ending is not None and bool(re.search(rf"(?i)(?<![a-z])({words})(?![a-z])", ending.group()))
+    return bool(re.search(rf"(?i)(?<![a-z])({words})(?![a-z])", _ending(path, stem(path))))
 
 
 def run_of(path: Path) -> tuple[str, ...]:
@@ -46,7 +53,7 @@ def run_of(path: Path) -> tuple[str, ...]:
         is_genome = "_gene_bc_matrices" in parent  # Cell Ranger 2 has a folder for each
         parts.append("" if is_genome or PIPELINE_FOLDER.fullmatch(folder) else PIPELINE_WORDS.sub("", folder))
     own = re.sub(r"(?i)[._-]matrix(?=[._-])", "", PIPELINE_WORDS.sub("", stem(path)))
-    parts.append(TRAILING_WORDS.sub("", own))
+    parts.append(own.removesuffix(_ending(path, own)))
     run: list[str] = []
     for part in filter(None, parts):
         if not run or ACCESSION.sub("", part) != ACCESSION.sub("", run[-1]):
@@ -56,6 +63,8 @@ def run_of(path: Path) -> tuple[str, ...]:
 
 def sample_names(runs: list[tuple[str, ...]]) -> list[str]:
     """Name each run by its last part, or by as many more as tell it from the others."""
+    while len(runs) > 1 and min(map(len, runs)) > 1 and len({run[-1] for run in runs}) == 1:  # as with "adata.h5ad"
+        runs = [run[:-1] for run in runs]
     names = pd.Series([ACCESSION.sub("", run[-1]) for run in runs])
     for n_parts in range(1, max(map(len, runs)) + 1):
         names = names.mask(names.duplicated(keep=False), pd.Series(["_".join(run[-n_parts:]) for run in runs]))

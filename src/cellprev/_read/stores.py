@@ -135,4 +135,4 @@ def write_store(adata: AnnData, path: str | os.PathLike[str], amend: Callable[[h
         if amend is not None:
             amend(file)
     with replacing(path) as draft:
-        draft.write_bytes(image.getbuffer())
+        draft.write_bytes(image.getvalue())

@@ -56,7 +56,7 @@ def write_reference(reference: Reference, path: str | os.PathLike[str]) -> None:
             compression = "gzip" if array.size > COMPRESSED_SIZE else None
             file.create_dataset(f"arrays/{number}", data=array, compression=compression)
     with replacing(path) as draft:
-        draft.write_bytes(image.getbuffer())
+        draft.write_bytes(image.getvalue())
 
 
 def _read(file: h5py.File, version: int) -> Reference:

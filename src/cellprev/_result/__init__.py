@@ -1,7 +1,7 @@
 """Typed results, and the only code that knows their layout in `uns`."""
 
 from .adaptation import NOT_IN_REFERENCE, NovelPopulation, SampleAdaptation
-from .belonging import describe_cells, other_reference
+from .belonging import describe_cells, other_cells, other_reference
 from .comparison import ComparisonResult, Contrasts, Groups
 from .draws import Draws
 from .findings import describe_adaptation
@@ -41,6 +41,7 @@ __all__ = [
     "encode_option",
     "load",
     "load_probabilities",
+    "other_cells",
     "other_reference",
     "store",
     "store_labels",

@@ -1,6 +1,7 @@
 """Whether a validation describes the reference of a result."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,27 @@ def describe_cells(samples: np.ndarray, types: np.ndarray, sizes: np.ndarray) ->
 
 def other_reference(adata: AnnData, validated: AnnData, key: str = "prevalence") -> str:
     """Say why the validation in `validated` is not of the reference of the result in `adata`. Return "" if it is."""
-    result = load(adata, key, PrevalenceResult)
-    validation = load(validated, "validation", ValidationResult)
-    if result.params["classifier"] == "none":
+    stored = load(adata, key, PrevalenceResult)
+    if stored.params["classifier"] == "none":
         return "the result has no reference"
-    if not result.params.get("reference_cells") or not validation.params.get("reference_cells"):  # as from 0.1
-        is_shared = obs.positions(validation.result.types, result.result.types) >= 0
-        return "" if is_shared.mean() > 0.5 else f"its types are {examples(validation.result.types)}"
-    if validation.params["classifier"] != result.params["classifier"]:
-        return (
-            f"its classifier is {validation.params['classifier']!r}, and the result's {result.params['classifier']!r}"
-        )
-    ours, theirs = (json.loads(stored.params["reference_cells"]) for stored in (result, validation))
+    if stored.params.get("reference_cells"):
+        return other_cells(json.loads(stored.params["reference_cells"]), stored.params["classifier"], validated)
+    return _other_types(stored.result.types, load(validated, "validation", ValidationResult).result.types)
+
+
+def _other_types(ours: Iterable[str], theirs: np.ndarray) -> str:
+    """Compare all that version 0.1 kept of a reference's cells."""
+    return "" if (obs.positions(theirs, ours) >= 0).mean() > 0.5 else f"its types are {examples(theirs)}"
+
+
+def other_cells(ours: dict[str, Any], classifier: str, validated: AnnData) -> str:
+    """Do as `other_reference` does, for a reference whose cells `describe_cells` has described."""
+    validation = load(validated, "validation", ValidationResult)
+    if not validation.params.get("reference_cells"):
+        return _other_types(ours["sizes"], validation.result.types)
+    if validation.params["classifier"] != classifier:
+        return f"its classifier is {validation.params['classifier']!r}, and the reference's {classifier!r}"
+    theirs = json.loads(validation.params["reference_cells"])
     # Either may have been given only some of the samples.
     part, whole = sorted([ours, theirs], key=lambda cells: len(cells["samples"]))
     if not set(part["samples"]) <= set(whole["samples"]):

@@ -147,7 +147,7 @@ def run(
     """Estimate each sample's composition, and write tables, figures and report.html."""
     from ._checks import CHECKED, add_checks, write_picks
     from ._comparing import Comparison
-    from ._inputs import is_reference, load, read_validation
+    from ._inputs import check_validation, is_reference, load, read_validation
     from ._outputs import publish
 
     check_folder(out, inputs=[query, reference, labels, samples, orthologues, *(checked or ())])
@@ -209,6 +209,7 @@ def run(
         if donor_key != prevalence_options["donor_key"] and comparison.is_wanted:
             warn(f"Only the reference has the column {donor_key!r}, so each compared sample counts as a donor.")
         prevalence_options["reference"] = saved_reference or cpv.tl.fit_reference(atlas, **options)
+        check_validation(validated, prevalence_options["reference"])
     cpv.tl.prevalence(
         adata,
         **prevalence_options,

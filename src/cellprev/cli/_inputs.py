@@ -15,7 +15,8 @@ from .._read import (
     read_store,
     with_tables,
 )
-from .._result import other_reference
+from .._result import describe_cells, other_cells, other_reference
+from ..tl import Reference
 
 
 def is_reference(path: Path) -> bool:
@@ -46,6 +47,13 @@ def read_validation(path: Path | None) -> AnnData | None:
     if "validation" not in validation.uns:
         raise ValueError(f"{str(path)!r} holds no validation. Pass the folder that 'cellprev validate' wrote.")
     return validation
+
+
+def check_validation(validated: AnnData | None, reference: Reference) -> None:
+    """Refuse, before the long work, a validation of another reference."""
+    cells = describe_cells(reference.samples, reference.types, reference.sizes)
+    if validated is not None and (why_not := other_cells(cells, reference.classifier_name, validated)):
+        raise ValueError(f"`--validation` is of another reference: {why_not}.")
 
 
 def validation_beside(path: Path, result: AnnData) -> AnnData | None:
