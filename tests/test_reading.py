@@ -4,6 +4,7 @@ import gc
 import gzip
 import tracemalloc
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import anndata as ad
@@ -383,6 +384,25 @@ def test_labels_that_fit_two_samples_are_refused(parts):
         cpv.read_cohort("runs", labels="labels.csv")
 
 
+@pytest.mark.parametrize("form", ["no column of samples", "an absent sample too", "aggr"])
+def test_barcodes_that_other_samples_have_by_chance(parts, form):
+    parts["P2"].obs_names = barcodes(315, "-2" if form == "aggr" else "-1")[155:]  # five are those of P1
+    table = pd.DataFrame({"sample": "P2", "cell_type": "B"}, barcodes(315, "")[155:])
+    if form == "aggr":
+        write_10x(ad.concat(parts.values()), "runs")
+        Path("runs/aggregation.csv").write_text("sample_id,molecule_h5\nP1,a\nP2,b")
+    else:
+        for name, part in parts.items():
+            write_10x(part, f"runs/{name}")
+    if form == "an absent sample too":
+        table = pd.concat([table, pd.DataFrame({"sample": "P3", "cell_type": "T"}, barcodes(3, ""))])
+    table[["cell_type"] if form == "no column of samples" else ["sample", "cell_type"]].to_csv("labels.csv")
+    with pytest.warns(cpv.CellprevWarning, match="3 rows") if len(table) > 160 else nullcontext():
+        cohort = cpv.read_cohort("runs", labels="labels.csv")
+    assert_holds(cohort, parts)
+    assert cohort.obs["cell_type"].notna().tolist() == [False] * 160 + [True] * 160
+
+
 def test_tables_beside_their_matrices(parts):
     for number, (name, part) in enumerate(parts.items()):
         part.to_df().T.to_csv(f"GSM{2 * number}_{name}.dem.txt.gz", sep="\t")
@@ -443,6 +463,7 @@ def test_joining_holds_one_file_at_a_time_and_clears_up(monkeypatch):
 
 
 @pytest.mark.parametrize("opened", ["backed", "lazy", "lazy zarr"])
+@pytest.mark.filterwarnings("ignore:divide by zero encountered in divmod")  # the oldest anndata, on an empty array
 def test_results_that_are_opened_lazily(opened):
     adata = black_box(noisy(3), np.random.default_rng(0).dirichlet([9, 9, 9], 6), 4, n_cells=200)
     adata.obs["arm"] = np.where(adata.obs["sample"].cat.codes % 2, "a", "b")

@@ -14,9 +14,10 @@ from .._input import are_genes, obs, read_table
 from .._messages import examples, logger, progress
 from .._spelling import option
 from . import names
+from .barcodes import SEPARATOR, NoBarcodesError
 from .finding import Source, find_sources
 from .joining import Joiner
-from .metadata import SEPARATOR, NoBarcodesError, add_labels, add_sample_metadata, typed
+from .metadata import add_labels, add_sample_metadata, typed
 from .sheet import is_sheet, read_sample_sheet
 from .stores import repeated_names_allowed
 

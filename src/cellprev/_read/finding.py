@@ -45,6 +45,7 @@ class Source(NamedTuple):
     run: tuple[str, ...]
     is_pipeline_output: bool = False
     is_store: bool = False
+    has_obs: bool = False  # which no table beside it may overrule
     tables: tuple[Path, ...] = ()
 
     @property
@@ -70,7 +71,14 @@ class Source(NamedTuple):
 
 def _store(path: Path) -> Source:
     is_10x = path.suffix == ".h5"
-    return Source(path, partial(read_store, path), names.run_of(path), is_pipeline_output=is_10x, is_store=not is_10x)
+    return Source(
+        path,
+        partial(read_store, path),
+        names.run_of(path),
+        is_pipeline_output=is_10x,
+        is_store=not is_10x,
+        has_obs=not is_10x,
+    )
 
 
 def _text(path: Path) -> Source:
@@ -109,7 +117,9 @@ def _triplets(files: list[Path]) -> tuple[list[Source], list[Path]]:
         run = names.run_of(triplet.matrix)
         if triplet.is_3ca:  # whose files are not named for a sample
             run = (*names.run_of(triplet.matrix.with_name("matrix.mtx")), *re.findall(r"\d+", triplet.cells.name)[:1])
-        sources.append(Source(triplet.matrix, partial(read_triplet, triplet), run, is_pipeline_output=True))
+        sources.append(
+            Source(triplet.matrix, partial(read_triplet, triplet), run, is_pipeline_output=True, has_obs=triplet.is_3ca)
+        )
         used |= {triplet.matrix, triplet.genes, triplet.cells}
     return sources, [path for path in files if path not in used]
 
@@ -126,6 +136,8 @@ def _is_counts(path: Path) -> bool:
 
 def _with_tables(source: Source, files: list[Path]) -> Source:
     """Add the tables of cells that lie beside a matrix under its name. GEO gives each file an accession of its own."""
+    if source.has_obs:
+        return source
     own_name = names.ACCESSION.sub("", source.run[-1])
     beside = [path for path in files if path.parent == source.path.parent and _is_facts(path)]
     tables = [path for path in beside if names.ACCESSION.sub("", names.run_of(path)[-1]) == own_name]

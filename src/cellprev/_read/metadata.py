@@ -1,7 +1,7 @@
 """Add to `obs` what tables say of cells and of samples."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +10,11 @@ from anndata import AnnData
 
 from .._input import MAX_NUMBERED_GROUPS, obs, read_table
 from .._messages import examples, warn
+from .barcodes import cell_names, match_barcodes
 
 MISSING = ["na", "n/a", "#n/a", "nan", "<na>", "null"]
 NUMBER_LIKE = re.compile(r"[-+−<>~$€£]?\s*\d[\d\s.,']*[%€]?")  # such as "1,5", "<40" and "12%"
 DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
-SEPARATOR = ":"  # between a sample and a barcode that another sample has too
-PROBED_ROWS = 1000
-
-
-class NoBarcodesError(ValueError):
-    """A table is not about these cells."""
 
 
 def typed(values: pd.Series) -> pd.Series:
@@ -30,71 +25,11 @@ def typed(values: pd.Series) -> pd.Series:
 
 def _lookup(table: pd.DataFrame, keys: pd.Series, wanted: Sequence[str], path: Path) -> pd.DataFrame:
     """Return the table's row for each wanted key. Rows that repeat must agree."""
-    table = table.set_axis(pd.Index(keys, name=None))[keys.notna().to_numpy()]
-    table = table[~table.reset_index(drop=True).assign(**{"\0": table.index}).duplicated().to_numpy()]
+    is_repeat = pd.concat([table, keys], axis=1, ignore_index=True).duplicated()
+    table = table.set_axis(keys.to_numpy(object))[(keys.notna() & ~is_repeat).to_numpy()]
     if table.index.has_duplicates:
         raise ValueError(f"{str(path)!r} has conflicting rows for {examples(table.index[table.index.duplicated()])}.")
     return table.reindex(wanted)
-
-
-def _plain(names: pd.Series) -> pd.Series:
-    """Spell barcodes without the "-1" of a single run, and with one separator, since R turns "-" into "."."""
-    return names.str.replace(r"[\W_]+", "_", regex=True).str.replace(r"(?<=[A-Z\d])_1(?=_|$)", "", n=1, regex=True)
-
-
-def _barcodes(adata: AnnData, sample_key: str) -> pd.DataFrame:
-    """Return each cell's name, sample, and barcode as its file had it."""
-    names = adata.obs_names.astype(str).tolist()
-    samples = (
-        adata.obs[sample_key].astype(object).map(obs.text).tolist() if sample_key in adata.obs else [""] * len(names)
-    )
-    barcodes = [name.removeprefix(sample + SEPARATOR) for name, sample in zip(names, samples, strict=True)]
-    return pd.DataFrame({"name": names, "sample": samples, "barcode": barcodes}, dtype=object)
-
-
-def _spellings(
-    cells: pd.DataFrame, names: pd.Series, samples: pd.Series | None
-) -> Iterator[tuple[pd.Series, pd.Series]]:
-    """Yield ways to spell the cells and a table's rows alike, the strictest first."""
-    yield cells["name"], names
-    barcodes, rows = _plain(cells["barcode"]), _plain(names)
-    with_sample = _plain(cells["sample"]) + "_" + barcodes
-    if samples is not None:
-        yield with_sample, _plain(samples) + "_" + rows
-    yield barcodes, rows
-    yield with_sample, rows
-    yield _plain(cells["sample"] + "_" + cells["barcode"]), rows
-    yield barcodes + "_" + _plain(cells["sample"]), rows
-
-
-def _match(cells: pd.DataFrame, table: pd.DataFrame, sample_key: str, path: Path) -> tuple[pd.Series, pd.Series]:
-    """Return the keys of the cells and of the rows, by the column and the spelling that match the most rows."""
-    samples = table.get(sample_key)
-    best: tuple[tuple[bool, int], pd.Series, pd.Series] | None = None
-    for _, names in table.items():
-        probe = names.dropna().iloc[:PROBED_ROWS]
-        if probe.nunique() <= len(probe) / 50 or (
-            len(probe) and pd.to_numeric(probe, errors="coerce").notna().all() and not probe.isin(cells["name"]).all()
-        ):
-            continue
-        for ours, theirs in _spellings(cells, names.astype(object), samples):
-            matched = ours[ours.isin(theirs.dropna())]
-            score = (len(matched) > 0 and matched.is_unique, matched.nunique())
-            if len(matched) and (best is None or score > best[0]):
-                best = score, ours, theirs
-            if score == (True, min(len(cells), theirs.nunique())):
-                return ours, theirs
-    if best is None:
-        raise NoBarcodesError(
-            f"No column of {str(path)!r} has the cells' barcodes, which look like {examples(cells['barcode'], 3)}."
-        )
-    (is_clear, _), ours, theirs = best
-    if not is_clear:
-        repeated = ours[ours.duplicated() & ours.isin(theirs)].iloc[0]
-        raise ValueError(
-            f"Barcodes such as {repeated!r} repeat, so {str(path)!r} is ambiguous. Give it the column {sample_key!r}."
-        )
-    return ours, theirs
 
 
 def _for_whole_samples(given: pd.Series, samples: pd.Series, before: pd.Series | None) -> pd.Series:
@@ -124,9 +59,9 @@ def add_labels(
     table = read_table(path, one_of=() if cell_keys is None else [*cell_keys, *sample_keys])
     if sample_key not in table:
         table = table.rename(columns=lambda name: sample_key if name.casefold() == sample_key.casefold() else name)
-    parts = [_barcodes(adata, sample_key if sample_key in adata.obs else "sample") for adata in adatas]
+    parts = [cell_names(adata, sample_key if sample_key in adata.obs else "sample") for adata in adatas]
     cells = pd.concat(parts, ignore_index=True)
-    ours, theirs = _match(cells, table, sample_key, path)
+    ours, theirs = match_barcodes(cells, table, sample_key, path)
     unmatched = theirs[~theirs.isin(ours)].dropna()
     if len(unmatched):
         warn(f"{len(unmatched):,} rows of {str(path)!r} match no cell, such as {examples(unmatched, 3)}.")
@@ -147,9 +82,8 @@ def add_labels(
                 values = values.str.replace("\xa0", " ") if values.notna().any() else values
                 values = _for_whole_samples(values, part["sample"], adata.obs.get(name))
             is_named = cell_keys is not None or name in sample_keys
-            adata.obs[name] = (
-                (values.astype("category") if is_named else typed(values)).set_axis(adata.obs_names).values
-            )
+            values = values.astype("category") if is_named else typed(values)
+            adata.obs[name] = values.values
     return wanted
 
 
