@@ -71,7 +71,7 @@ def read_query(
     else:
         flags = flags_from_features(study, reference, scanned, samples)
         if study.keys.use_rep is not None:
-            check_embedding(study, query, scanned, samples, flags)
+            check_embedding(study, query, scanned, samples, flags, separate=separate)
 
     # In the reference's own study and words, a few more donors add little to what it has learned from its own.
     changed = [batch for batch in scanned.adaptation.batches if batch.is_adapted or batch.populations]

@@ -40,12 +40,13 @@ def _is_centred(embedding: np.ndarray, n_reference: int) -> bool:
 
 
 def check_embedding(
-    study: Study, query: Query, scanned: Scanned, samples: list[np.ndarray], flags: list[Flags]
+    study: Study, query: Query, scanned: Scanned, samples: list[np.ndarray], flags: list[Flags], *, separate: bool
 ) -> None:
     """Flag, in place, the samples whose embedding is their own. Refuse them if it also puts their cells elsewhere.
 
     Principal components are centred on the cells that they were fitted to. Other embeddings show only by misplacing
-    a whole batch, which the flags of its samples then share.
+    a whole batch, which the flags of its samples then share. Where the reference is not `separate`, a batch whose types
+    have merely moved is more likely an odd one.
     """
     scan, reference = scanned.scan, query.reference
     assert scan is not None
@@ -67,7 +68,8 @@ def check_embedding(
         residuals = [scan.residuals(codes[member], samples[member]) for member in members]
         displacement = reference.misfit_baseline.pooled_displacement(residuals)
         scatter = np.median(np.concatenate([(sample.values**2).mean(1) for sample in residuals]))
-        is_misplaced = scatter > MISPLACED_SCATTER or displacement > reference.misfit_baseline.displacement_limit
+        has_moved = displacement > reference.misfit_baseline.displacement_limit
+        is_misplaced = scatter > MISPLACED_SCATTER or (has_moved and (separate or is_centred))
         if is_centred and is_misplaced:
             names = study.samples.names[codes[members]]
             raise ValueError(
