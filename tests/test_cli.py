@@ -34,7 +34,7 @@ def test_run_with_an_atlas_then_compare(cellprev, tmp_path):
     assert cellprev("compare out --samples facts.csv --group-key arm --out compared") == (0, "")
     assert len(pd.read_csv("compared/comparison.csv")) == 4
     page = (tmp_path / "compared" / "report.html").read_text("utf-8")
-    assert "Differences between groups" in page
+    assert "How to read this" in page
     assert "intervals that held" in page
 
 

@@ -97,4 +97,4 @@ def test_on_the_command_line(cellprev, adata, flag):
     save(ad.AnnData(obs=adata.obs), "cells.h5ad")
     assert cellprev(f"run cells.h5ad {flag} predicted --group-key arm --out out") == (0, "")
     assert_allclose(pd.read_csv("out/prevalence.csv")["estimate"], fractions(adata, "predicted").stack(), atol=1e-6)
-    assert "Differences between groups" in Path("out/report.html").read_text("utf-8")
+    assert "How to read this" in Path("out/report.html").read_text("utf-8")

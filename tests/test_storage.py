@@ -147,7 +147,7 @@ def test_format_4_keeps_opening(written_on):
 def test_an_old_comparison_is_reported_and_can_be_made_again(folder):
     adata = ad.read_h5ad(folder / "newest.h5ad")
     assert cpv.get.comparison(adata)["share"].isna().all()
-    assert "Differences between groups" in cpv.report.html(adata)
+    assert "How to read this" in cpv.report.html(adata)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cpv.CellprevWarning)
         cpv.tl.compare(adata, group_key=cpv.get.settings(adata, key="comparison")["group_key"])

@@ -12,8 +12,8 @@ from ._files import SCRATCH_PREFIX, writing
 from ._messages import examples
 
 RECORD = ".cellprev.json"  # names the folder's own files, with their checksums
-TABLES = ("prevalence", "diagnostics", "comparison", "group_shares", "validation")
-FIGURES = ("composition", "prevalence", "confusion", "validation", "comparison", "groups")
+TABLES = ("prevalence", "diagnostics", "comparison", "group_shares", "validation", "lineages", "lineage_comparison")
+FIGURES = ("composition", "prevalence", "confusion", "validation", "comparison", "groups", "lineages")
 REPORT_NAMES = frozenset(
     ["report.html", "settings.json", *(f"{name}.csv" for name in TABLES), *(f"{name}.svg" for name in FIGURES)]
 )

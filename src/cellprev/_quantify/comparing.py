@@ -7,7 +7,6 @@ import numpy as np
 from .._input import Design
 from .._messages import examples, warn
 from .._result import UNCORRECTED, ComparisonResult, Contrasts, Draws, Groups, PrevalenceResult
-from .._spelling import option
 from ..core import (
     Effects,
     Labelling,
@@ -130,7 +129,7 @@ def _yardstick_note(ratios: RatioEffects, number: int, is_found: np.ndarray) -> 
     n_rivals = max((is_found & (effects > 0)).sum(), (is_found & (effects < 0)).sum())
     has_majority = (ratios.yardstick_weights[number] > 0).sum() > n_types / 2
     is_doubtful = bool(n_rivals >= max(2, RIVAL_SHARE * n_types) or (is_found.sum() > 1 and not has_majority))
-    advice = f"See the changes in share, or name a {option('reference_type')}."
+    advice = "See the changes in share, or name a reference type that you know to be unchanged."
     if is_doubtful:
         return (
             "Many types changed, and the effects are measured from the median one. If most types changed, it is "

@@ -141,16 +141,28 @@ def run(
     fdr: o.Fdr = 0.05,
     validate: Annotated[bool, Option(help="Check against counting on the labelled donors: four more fits.")] = True,
     validation: o.Validation = None,
+    lineages: o.Lineages = None,
+    title: o.Title = None,
     report: Annotated[bool, Option(help="With --no-report, write result.h5ad alone, for 'cellprev gather'.")] = True,
     seed: o.Seed = 0,
 ) -> None:
     """Estimate each sample's composition, and write tables, figures and report.html."""
+    from .._input import read_table
     from ._checks import CHECKED, add_checks, write_picks
     from ._comparing import Comparison
     from ._inputs import check_validation, is_reference, load, read_validation
     from ._outputs import publish
+    from ._presentation import KEY, present
 
-    check_folder(out, inputs=[query, reference, labels, samples, orthologues, *(checked or ())])
+    inputs = {
+        "Cells": query,
+        "Reference": reference,
+        "Labels": labels,
+        "Table of samples": samples,
+        "Lineages": lineages,
+    }
+    check_folder(out, inputs=[*inputs.values(), orthologues, *(checked or ())])
+    lineage_table = None if lineages is None else read_table(lineages)
     options = o.reference_options(context.params)
     methods = method or ["hierarchical"]
     comparison = Comparison.from_flags(context.params)
@@ -199,7 +211,7 @@ def run(
         add_checks(adata, checked, sample_key, checked_key or CHECKED)
     atlas = adatas[-1]  # the query itself, unless --reference names labelled cells
     comparison.check(adata, sample_key)
-    for stale in "comparison", "validation":
+    for stale in "comparison", "validation", cpv.report.LINEAGE_COMPARISON, KEY:
         adata.uns.pop(stale, None)
 
     prevalence_options: dict[str, Any] = dict(options)
@@ -220,6 +232,7 @@ def run(
         adapt=adapt,
         orthologues=orthologues,
     )
+    present(adata, title=title, lineages=lineage_table, inputs=inputs)
     if comparison.is_wanted:
         comparison.run(adata)
     if pick is not None:
@@ -328,14 +341,17 @@ def compare(
     denominator: o.Denominator = None,
     reference_type: o.ReferenceType = None,
     fdr: o.Fdr = 0.05,
+    lineages: o.Lineages = None,
+    title: o.Title = None,
 ) -> None:
     """Test which cell types differ between groups of samples, and write the report with the answer."""
     from .._read import add_sample_metadata
     from ._comparing import Comparison
     from ._inputs import read_result, validation_beside
     from ._outputs import publish
+    from ._presentation import present
 
-    check_folder(out, inputs=[samples])
+    check_folder(out, inputs=[samples, lineages])
     comparison = Comparison.from_flags(context.params)
     adata = read_result(result)
     settings = cpv.get.settings(adata)
@@ -343,6 +359,7 @@ def compare(
     if samples is not None:
         keys = [*filter(None, [donor_key]), *comparison.named]
         add_sample_metadata([adata], samples, settings["sample_key"], keys, comparison.measured)
+    present(adata, title=title, lineages=lineages, inputs={"Table of samples": samples, "Lineages": lineages})
     comparison.run(adata, donor_key)
     _show(cpv.get.comparison(adata).sort_values("p_value")[SHOWN_EFFECTS])
     publish(adata, out, validation_beside(result, adata))
@@ -355,28 +372,47 @@ def gather(
     ],
     out: o.Out,
     validation: o.Validation = None,
+    lineages: o.Lineages = None,
+    title: o.Title = None,
 ) -> None:
     """Join the results of separate runs into one table and report."""
     from ._inputs import read_result, read_validation
     from ._outputs import publish
+    from ._presentation import present
 
-    check_folder(out, inputs=[*results, *(path / "result.h5ad" for path in results)])
+    check_folder(out, inputs=[lineages, *results, *(path / "result.h5ad" for path in results)])
     adata = cpv.tl.gather([read_result(path) for path in results])
+    inputs = {f"Result {number}": path for number, path in enumerate(results, start=1)}
+    present(adata, title=title, lineages=lineages, inputs=inputs | {"Lineages": lineages})
     publish(adata, out, read_validation(validation))
 
 
 @app.command()
 def demo(out: Annotated[Path, Option(help="Folder to write to.")] = Path("results/demo")) -> None:
-    """Run the main job on a simulated glioblastoma cohort, offline."""
+    """Run the main job on a simulated cohort of tumours, offline."""
     from ._outputs import publish
+    from ._presentation import present
 
     check_folder(out)
-    adata = cpv.datasets.simulated_glioblastoma()
-    cpv.tl.prevalence(adata, sample_key="sample", label_key="cell_type", method=["hierarchical", "cc"])
-    table = cpv.get.prevalence(adata, samples="BT_S6").merge(cpv.get.truth(adata, label_key="true_type"))
-    typer.echo("Simulated data, with the cell counts of Darmanis et al. (2017). BT_S6 has no labels. 95% intervals:")
-    _show(table.sort_values("cell_type", kind="stable"))
+    adata = cpv.datasets.simulated_tumours()
+    keys: dict[str, Any] = {"sample_key": "sample", "label_key": "cell_type", "donor_key": "donor"}
+    cpv.tl.prevalence(adata, **keys, method=["hierarchical", "cc"])
+    cpv.tl.validate(adata, **keys)
+    cpv.tl.compare(adata, group_key="response")
+    present(adata, title="Demo: a simulated trial", lineages="lineage", inputs={})
+
+    estimated = cpv.get.flags(adata, method="cc").query("n_labelled == 0")["sample"].tolist()
+    table = cpv.get.prevalence(adata, samples=estimated).merge(cpv.get.truth(adata, label_key="true_type"))
+    table = table.assign(
+        method=table["method"].map(cpv.pl.method_name),
+        error=(table["estimate"] - table["truth"]).abs() / 2 / len(estimated),
+        held=table["truth"].between(table["lower"], table["upper"]),
+    )
+    typer.echo(
+        f"Simulated data: {len(estimated)} unlabelled biopsies, and how often their 95% intervals held the truth."
+    )
+    _show(table.groupby("method", sort=False, as_index=False).agg({"error": "sum", "held": "mean"}))
     figure = cpv.pl.prevalence(adata, truth_key="true_type")[0].figure
-    figure.axes[0].set_title("BT_S6 (simulated)", size=9)
-    publish(adata, out, None, figures={"demo.png": figure})
+    figure.supxlabel("Share of cells, with 95% intervals. Simulated data", size=cpv.pl.FONT)
+    publish(adata, out, adata, figures={"demo.png": figure})
     typer.echo(f"Saved the figure as {out / 'demo.png'}")

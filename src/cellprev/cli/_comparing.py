@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from anndata import AnnData
 
-from .. import tl
+from .. import get, tl
 from .._input import Question, obs, sample_values
+from ..report import LINEAGE_COMPARISON
+from ._presentation import presentation
 
 
 class Comparison(NamedTuple):
@@ -59,4 +61,11 @@ class Comparison(NamedTuple):
         sample_values(adata, sample_key, {column: self.question.argument(column) for column in self.named})
 
     def run(self, adata: AnnData, donor_key: str | None = None) -> None:
-        tl.compare(adata, **self.question._replace(donor_key=donor_key)._asdict(), **self.options)
+        """Compare the types and, unless the options are about single types, any lineages that the report has."""
+        question = self.question._replace(donor_key=donor_key)._asdict()
+        tl.compare(adata, **question, **self.options)
+        adata.uns.pop(LINEAGE_COMPARISON, None)
+        lineages = presentation(adata).get("lineages")
+        is_about_types = any(self.options[name] for name in ("among", "ratio", "reference_type"))
+        if lineages and not is_about_types and get.composition(adata, groups=lineages).shape[1] > 1:
+            tl.compare(adata, **question, **self.options, groups=lineages, key_added=LINEAGE_COMPARISON)

@@ -22,6 +22,7 @@ FLAGS = {
     "label_key": "--label-key",
     "labels": "--labels",
     "layer": "--layer",
+    "lineages": "--lineages",
     "method": "--method",
     "n_folds": "--folds",
     "orthologues": "--orthologues",
@@ -110,4 +111,8 @@ Denominator = Annotated[list[str] | None, Option(help="The other side of that ra
 ReferenceType = Annotated[str | None, Option(help="A type taken to be unchanged. By default, the median type.")]
 Fdr = Annotated[float, Option(help="False discovery rate of the comparison.")]
 Validation = Annotated[Path | None, Option(help="A validation.h5ad from 'cellprev validate', to show in the report.")]
+Lineages = Annotated[
+    Path | None, Option(help="CSV or TSV with the columns cell_type and lineage. Their sums lead the report.")
+]
+Title = Annotated[str | None, Option(help="The report's heading.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0)]

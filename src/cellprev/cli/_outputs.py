@@ -14,8 +14,17 @@ from .._input import obs
 from .._read import repeated_names_allowed, write_store
 from .._result import UNCORRECTED, PrevalenceResult, load, other_reference
 from ._inputs import read_result
+from ._presentation import KEY, presentation
 
-RESULT_KEYS = ("prevalence", "prevalence_probabilities", "comparison", "validation", "simulated")
+RESULT_KEYS = (
+    "prevalence",
+    "prevalence_probabilities",
+    "comparison",
+    "validation",
+    "simulated",
+    KEY,
+    reporting.LINEAGE_COMPARISON,
+)
 
 
 @repeated_names_allowed()
@@ -44,15 +53,16 @@ def publish(
     checksum = load(adata, "prevalence", PrevalenceResult).result.checksum
     with replacing_folder(out, result=checksum) as draft:
         if report:
-            reporting.write(adata, draft, validation=validation)
+            reporting.write(adata, draft, validation=validation, **presentation(adata))
         if report and validation is not None:
             _write_validation(validation, draft)
         _write_result(adata, draft / "result.h5ad")
         for name, figure in (figures or {}).items():
             reporting.write_figure(figure, draft / name)
     if report:
-        flagged = get.flags(adata).groupby("sample")["flagged"].any()
-        state = "uncorrected" if UNCORRECTED in get.settings(adata)["methods"] else "flagged"
+        method = get.settings(adata)["methods"][0]  # which is the one that the report describes
+        flagged = get.flags(adata, method=method)["flagged"]
+        state = "uncorrected" if method == UNCORRECTED else "flagged"
         typer.echo(f"{flagged.sum()} of {len(flagged)} samples {state}. See {out / 'report.html'}")
 
 

@@ -22,6 +22,13 @@ GLIOBLASTOMA = pd.DataFrame(
     index=["BT_S1", "BT_S2", "BT_S4", "BT_S6"],
     columns=["Astrocyte", "Myeloid", "Malignant", "Neuron", "OPC", "Oligodendrocyte", "Vascular"],
 )
+TUMOUR_LINEAGES = {
+    "Malignant": "Tumour",
+    "CD4 T": "Lymphoid",
+    "CD8 T": "Lymphoid",
+    "B": "Lymphoid",
+    "Macrophage": "Myeloid",
+}
 N_STATES = 8  # axes along which cells of one type differ
 BLOCK_ENTRIES = 2**22  # of the dense matrix that is simulated at a time
 
@@ -111,6 +118,35 @@ def simulated_glioblastoma(*, rng: Seed = 0) -> AnnData:
     adata = simulate_cohort(GLIOBLASTOMA, separation=1.5, donor_effect=0.4, rng=rng)
     adata.obs["true_type"] = adata.obs["cell_type"]
     adata.obs["cell_type"] = adata.obs["cell_type"].where(adata.obs["sample"] != "BT_S6")
+    return adata
+
+
+def simulated_tumours(*, rng: Seed = 0) -> AnnData:
+    """Simulate a small trial, with cell types that are easily confused. Nothing in it is real.
+
+    Six of the 18 patients have labels in `obs["cell_type"]`, and `obs["true_type"]` has every cell's type. The patients
+    whose `obs["response"]` is "responder" have more B cells. `obs["lineage"]` sums the types to three.
+
+    Examples
+    --------
+    >>> import cellprev as cpv
+    >>> adata = cpv.datasets.simulated_tumours()
+    >>> adata.n_obs, int(adata.obs["cell_type"].count())
+    (9000, 3000)
+    """
+    generator = np.random.default_rng(rng)
+    responds = np.arange(18) % 2 == 1
+    typical = np.where(responds[:, None], [3, 2, 2, 4, 2], [3, 2, 2, 1, 2])
+    counts = [generator.multinomial(500, generator.dirichlet(2 * row)) for row in typical]
+    table = pd.DataFrame(counts, [f"P{number}" for number in range(1, 19)], list(TUMOUR_LINEAGES))
+    adata = simulate_cohort(table, n_genes=600, separation=0.45, donor_effect=0.05, rng=generator)
+    patients = adata.obs["sample"].cat.codes
+    adata.obs["response"] = pd.Categorical(np.where(responds[patients], "responder", "non-responder"))
+    adata.obs["true_type"] = adata.obs["cell_type"]
+    adata.obs["lineage"] = pd.Categorical(
+        adata.obs["true_type"].map(TUMOUR_LINEAGES), ["Tumour", "Lymphoid", "Myeloid"]
+    )
+    adata.obs["cell_type"] = adata.obs["cell_type"].where(patients < 6)
     return adata
 
 

@@ -4,6 +4,7 @@ from .._result import Draws
 from ._adaptation import adaptation, not_in_reference
 from ._comparison import comparison, group_shares, yardstick_name
 from ._diagnostics import confusion, diagnostics, flags, merges, separation, tradeoffs
+from ._groups import Lineages, lineage_table
 from ._handover import arviz, composition, probabilities, samples, settings
 from ._prevalence import compared_counts, draws, prevalence, ratio, truth
 from ._validation import validation
@@ -33,4 +34,4 @@ __all__ = [
 ]
 
 # What the other packages build on. The manual does not list these, so they may change.
-__all__ += ["compared_counts", "yardstick_name"]
+__all__ += ["Lineages", "compared_counts", "lineage_table", "yardstick_name"]

@@ -132,9 +132,10 @@ def tradeoffs(
 def _flags(result: PrevalenceResult, method: str, samples: np.ndarray) -> pd.DataFrame:
     fit = result.methods[method]
     problems = {
-        f"the sampler missed an R-hat of {R_HAT_LIMIT}": fit.diagnostic("r_hat") > R_HAT_LIMIT,
-        "the moment solution is infeasible: it leaves the simplex": fit.diagnostic("feasible") == 0,
-        "many bootstrap matrices were singular": fit.diagnostic("singular") > MANY_SINGULAR,
+        f"the sampler did not converge, with an R-hat over {R_HAT_LIMIT}": fit.diagnostic("r_hat") > R_HAT_LIMIT,
+        "the solution is infeasible: it gives some type a negative share": fit.diagnostic("feasible") == 0,
+        "in many resamples the equations were singular, with no one solution": fit.diagnostic("singular")
+        > MANY_SINGULAR,
     }
     rows = result.rows(samples)
     reasons = []

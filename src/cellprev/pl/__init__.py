@@ -3,11 +3,23 @@
 from ._cells import confusion, pca
 from ._comparison import comparison
 from ._estimates import composition, prevalence
+from ._order import Legend, natural, type_legend
 from ._posterior import posterior, tradeoffs
-from ._style import FONT, METHOD_COLOURS, TooLargeError, legend, method_style, panels
+from ._style import FONT, METHOD_COLOURS, TooLargeError, legend, method_name, method_style, panels
 from ._validation import validation
 
 __all__ = ["comparison", "composition", "confusion", "pca", "posterior", "prevalence", "tradeoffs", "validation"]
 
 # What the report and the paper's figures build on. The manual does not list these, so they may change.
-__all__ += ["FONT", "METHOD_COLOURS", "TooLargeError", "legend", "method_style", "panels"]
+__all__ += [
+    "FONT",
+    "METHOD_COLOURS",
+    "Legend",
+    "TooLargeError",
+    "legend",
+    "method_name",
+    "method_style",
+    "natural",
+    "panels",
+    "type_legend",
+]

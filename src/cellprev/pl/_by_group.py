@@ -16,6 +16,7 @@ from .._input import control, numbers_or_groups, obs, sample_donors, sample_valu
 from .._messages import examples, warn
 from .._result import UNCORRECTED, encode_option
 from . import _style as style
+from ._order import natural
 from ._style import FONT, Panels
 
 MAX_GROUPS = 24
@@ -65,7 +66,7 @@ def read_groups(
 
 
 def _control_first(values: pd.Series) -> pd.Series:
-    names = list(values.cat.categories)
+    names = natural(values.cat.categories)
     first = [names.pop(control(names))] if names else []
     return values.cat.reorder_categories([*first, *names])
 
@@ -111,7 +112,9 @@ def draw_by_group(
     style.check_size(len(cell_types), style.MAX_PANELS, "panels", "`types`")
     style.check_size(len(grouped.names), MAX_GROUPS, "groups", "`samples`")
     samples = grouped.samples.assign(x=_spread_out(grouped))
-    samples["flagged"] = samples.index.isin(style.flagged_samples(adata, selection["key"], names, selection["method"]))
+    sample_marks = style.sample_marks(adata, selection["key"], names, selection["method"])
+    samples["flagged"] = samples.index.isin(sample_marks.flagged)
+    samples["labelled"] = samples.index.isin(sample_marks.labelled)
 
     width = max(1.5, 0.55 * len(grouped.names)) + 0.5
     is_turned = style.text_width(grouped.names) - 0.2 > (width - 0.5) / max(len(grouped.names), 1)
@@ -160,9 +163,15 @@ def _draw_samples(panel: Axes, rows: pd.DataFrame, *, is_trend: bool) -> None:
     colours = np.take(style.METHOD_COLOURS, codes, mode="wrap").tolist()
     panel.vlines(rows["x"], rows["lower"], rows["upper"], colors=colours, linewidth=0.8, alpha=0.7)
     faces = np.where(rows["flagged"], "white", colours)
-    panel.scatter(
-        rows["x"], rows["estimate"], s=11, c=faces, edgecolors=colours, linewidths=0.8, zorder=3, clip_on=False
-    )
+    for marker, is_drawn in ("o", ~rows["labelled"].to_numpy()), ("s", rows["labelled"].to_numpy()):
+        points = rows["x"][is_drawn], rows["estimate"][is_drawn]
+        looks: dict[str, Any] = {
+            "facecolors": faces[is_drawn],
+            "edgecolors": np.array(colours)[is_drawn],
+            "marker": marker,
+        }
+        if is_drawn.any():
+            panel.scatter(*points, s=11, linewidths=0.8, zorder=3, clip_on=False, **looks)
 
 
 def _mark(panel: Axes, marks: _Marks, cell_type: str, names: list[str], top: float) -> bool:
@@ -192,10 +201,12 @@ def _explain(panel: Axes, samples: pd.DataFrame, marks: _Marks | None, level: fl
         entries["same donor"] = Line2D([], [], color="0.75", linewidth=0.8)
     if samples["flagged"].any():
         entries["flagged"] = Line2D([], [], color="0.3", marker="o", markersize=3.5, markerfacecolor="white", ls="none")
+    if samples["labelled"].any():
+        entries["labelled, not estimated"] = Line2D([], [], color="0.3", marker="s", markersize=3.5, ls="none")
     if marks is not None:
         if marks.shares["group"].isin(samples["group"]).any():
             entries["typical share"] = Line2D([], [], color="black", linewidth=1.1)
-        lines.append(f"* found by tl.compare, at a false discovery rate of {100 * marks.settings['fdr']:g}%")
+        lines.append(f"* differs, at a false discovery rate of {100 * marks.settings['fdr']:g}%")
         characters = int(14 * panel.figure.get_figwidth())  # type: ignore[union-attr]
         lines += [style.label(note, characters, 8) for note in style.distinct(marks.table["note"]) if note]
     panel.figure.supxlabel("\n".join(lines), size=FONT)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
 from .. import get
@@ -15,9 +16,14 @@ from .._checks import choice
 from .._input import obs
 from . import _style as style
 from ._by_group import draw_by_group, label_groups, read_groups
+from ._colours import oklab
+from ._order import natural, type_legend
 from ._style import FONT, Panels
 
-MAX_WHISKERS = 12
+BAR_INCHES = 5.5
+CHARACTER_INCHES = 0.052  # of the numbers in a bar
+MAX_NAMES = 400  # in one figure, beyond which only every third row of panels repeats them
+WILD = 3.0  # a method whose bounds reach this many times as far as the others' does not set the axis
 
 
 def composition(
@@ -28,6 +34,7 @@ def composition(
     samples: obs.Names = None,
     groups: obs.Grouping | str | None = None,
     among: obs.Names = None,
+    lineages: get.Lineages | None = None,
     level: float = 0.95,
     scope: str = "population",
     key: str = "prevalence",
@@ -35,9 +42,10 @@ def composition(
 ) -> Axes:
     """Draw each sample's composition as a stacked bar.
 
-    The whisker at the end of a segment is the interval of the total up to there. It is drawn for up to 12 types, and
-    :func:`prevalence` shows every interval. `groupby` sorts the samples by one or more columns of `obs`, and names
-    their groups. The other options are those of :func:`cellprev.get.prevalence`.
+    A segment that has room gets its own percentage and interval, and :func:`prevalence` shows every interval.
+    `groupby` sorts the samples by one or more columns of `obs`, and names their groups. `lineages` puts the types of a
+    lineage side by side, in shades of one hue, and is given as in :func:`cellprev.report.write`. The other options are
+    those of :func:`cellprev.get.prevalence`.
 
     Examples
     --------
@@ -50,45 +58,58 @@ def composition(
     """
     draws = get.draws(adata, method=method, samples=samples, groups=groups, among=among, scope=scope, key=key)
     sample_groups = pd.Series(dtype=str)
+    names = natural(draws.samples) if samples is None else draws.samples.tolist()
     if groupby is not None:
-        sample_groups = read_groups(adata, groupby, draws.samples.tolist(), key).samples["group"]
-        draws = draws.take(pd.Index(draws.samples).get_indexer(sample_groups.index))
-    names = draws.samples.tolist()
-    types = draws.types.tolist()
+        sample_groups = read_groups(adata, groupby, names, key).samples["group"]
+        names = sample_groups.index.tolist()
+    draws = draws.take(pd.Index(draws.samples).get_indexer(names))
+    colour_key = groups if isinstance(groups, str) else get.settings(adata, key=key)["label_key"]
+    legend = type_legend(adata, draws.types, colour_key, lineages, key)
+    types = legend.names
+    captions = [
+        f"{lineage}: {name}" if lineage not in ("", name) else name
+        for name, lineage in zip(types, legend.lineages, strict=True)
+    ]
     style.check_size(len(names), style.MAX_ROWS, "samples", "`samples`")
     if (draws.estimates < -1e-9).any():
         raise ValueError(f"{draws.method!r} gave negative estimates, which cannot be stacked. Use `pl.prevalence`.")
 
     n_rows = max(len(names), min(len(types), 16))
-    legend_width = math.ceil(len(types) / n_rows) * (min(style.text_width(types), 3) + 0.3)
+    legend_width = math.ceil(len(types) / n_rows) * (min(style.text_width(captions), 3) + 0.3)
     label_width = style.text_width(names) + (0 if groupby is None else min(style.text_width(sample_groups), 2.3))
-    (ax,) = style.panels(ax, 1, 1, (4.2, 0.19 * n_rows), (label_width + legend_width, 0.9))
-    colour_key = groups if isinstance(groups, str) else get.settings(adata, key=key)["label_key"]
-    colours = style.colours(adata, colour_key, types)
-    ends = draws.estimates.cumsum(axis=1)
+    (ax,) = style.panels(ax, 1, 1, (BAR_INCHES, 0.19 * n_rows), (label_width + legend_width, 0.9))
+    table = draws.table(level, "equal-tailed")
     positions = np.arange(len(names))
+    starts = np.zeros(len(names))
     entries = {}
-    for name, width, end, colour in zip(types, draws.estimates.T, ends.T, colours, strict=True):
-        entries[name] = style.bars(ax, positions, end - width, end, colour)
+    for name, caption, colour in zip(types, captions, legend.colours, strict=True):
+        shares = table[table["cell_type"] == name]
+        entries[caption] = style.bars(ax, positions, starts, starts + shares["estimate"].to_numpy(), colour)
+        _write_shares(ax, shares, starts, colour)
+        starts = starts + shares["estimate"].to_numpy()
 
-    details = draws.method
-    if len(types) <= MAX_WHISKERS:
-        cumulative = draws._replace(estimates=ends, values=draws.values.cumsum(axis=2))
-        totals = cumulative.table(level, "equal-tailed")
-        heights = positions[:, None] + np.linspace(-0.28, 0.28, len(types))
-        ax.hlines(heights.ravel(), totals["lower"], totals["upper"], color="black", linewidth=0.7)
-        details += f"; whiskers: {100 * level:g}% intervals"
-
-    flagged = style.flagged_samples(adata, key, names, draws.method)
-    style.name_ticks(ax.yaxis, names, flagged)
+    marks = style.sample_marks(adata, key, names, draws.method)
+    style.name_ticks(ax.yaxis, names, marks)
     margin = max(0.5, (min(n_rows, 4) - len(names) + 1) / 2)  # so that a lone bar does not fill the panel
     ax.set(xlim=(0, 1), ylim=(len(names) - 1 + margin, -margin))
     style.percent(ax.xaxis)
-    ax.set_xlabel(style.with_flag_note(f"Share of cells ({details})", bool(flagged)), size=FONT)
+    caption = f"Share of cells ({style.method_name(draws.method)}). Numbers: percent, with {100 * level:g}% interval"
+    ax.set_xlabel(marks.explained(caption), size=FONT)
     if groupby is not None:
         label_groups(ax, sample_groups)
     style.legend(ax, entries, rows=n_rows)
     return ax
+
+
+def _write_shares(ax: Axes, shares: pd.DataFrame, starts: np.ndarray, colour: str) -> None:
+    """Write one type's numbers in each of its segments that is wide enough."""
+    inches = min(BAR_INCHES, ax.bbox.width / ax.figure.dpi)
+    ink = "white" if oklab(np.array(to_rgb(colour)))[0] < 0.62 else "black"
+    for position, (row, start) in enumerate(zip(shares.itertuples(), starts, strict=True)):
+        text = f"{100 * row.estimate:.0f} ({100 * row.lower:.0f}–{100 * row.upper:.0f})"
+        if row.estimate * inches > CHARACTER_INCHES * (len(text) + 1):
+            place = start + row.estimate / 2, position
+            ax.text(*place, text, ha="center", va="center_baseline", size=FONT - 1.5, color=ink, in_layout=False)
 
 
 def prevalence(
@@ -149,22 +170,21 @@ def prevalence(
         method = method or get.settings(adata, key=key)["methods"][0]
         if len(obs.as_list(method)) > 1 or by == "sample":
             raise ValueError("`groupby` draws one `method`, with a panel for each cell type.")
-    names = style.estimated_samples(adata, key, samples) if groupby is None else samples
+    names: Any = style.estimated_samples(adata, key, samples) if groupby is None else samples
     selection: dict[str, Any] = {"samples": names, "groups": groups, "merged": merged, "key": key}
     table = get.prevalence(adata, level=level, scope=scope, method=method, among=among, **selection)
     methods = style.distinct(table["method"])
-    cell_types = style.distinct(table["cell_type"])
+    cell_types = natural(table["cell_type"])
     if types is not None:
         cell_types = [cell_types[i] for i in obs.located(obs.as_list(types), np.array(cell_types), "types")]
     if groupby is not None:
         selection |= {"among": among, "method": methods[0]}
         options: dict[str, Any] = {"groupby": groupby, "level": level, "comparison_key": comparison_key, "ax": ax}
         return draw_by_group(adata, table, cell_types, selection=selection, **options)
-    names = style.distinct(table["sample"])
     truth = get.truth(adata, label_key=truth_key, **selection)
     if among is not None:  # the truth is of all cells
         truth = truth.iloc[:0]
-    flagged = style.flagged_samples(adata, key, names, methods[0])
+    marks = style.sample_marks(adata, key, names, methods[0])
 
     by = by or ("sample" if len(names) <= 6 else "cell_type")
     choice("by", by, ("sample", "cell_type"))
@@ -177,38 +197,47 @@ def prevalence(
     axes, n_columns = _grid(ax, len(titles), ticks, len(methods), vertical=vertical)
 
     entries: dict[str, Any] = {}
+    is_cut = False
     for number, (panel, title) in enumerate(zip(axes, titles, strict=True)):
         rows = table[(table[by] == title) & table[along].isin(ticks)]
         for order, name in enumerate(methods):
             estimates = rows[rows["method"] == name]
             positions = pd.Index(ticks).get_indexer(estimates[along])
-            entries[name] = style.dodged_intervals(panel, positions, estimates, order, len(methods), vertical=vertical)
+            entries[style.method_name(name)] = style.dodged_intervals(
+                panel, positions, estimates, order, len(methods), vertical=vertical
+            )
         known = truth[(truth[by] == title) & truth[along].isin(ticks)]
         if len(known):
             positions = pd.Index(ticks).get_indexer(known[along])
             entries["truth"] = _draw_truth(panel, positions, known["truth"], vertical=vertical)
 
-        is_flagged = not vertical and title in flagged
-        title_colour = style.FLAG_COLOUR if is_flagged else "black"
-        panel.set_title(style.with_flag(style.label(title, 40), is_flagged), size=FONT + 1, color=title_colour)
-        _scale(panel, rows["estimate"], len(ticks), vertical=vertical)
-        # A grid of our own names its entries on the outer panels only.
-        in_last_row = number + n_columns >= len(axes)
-        in_first_column = number % n_columns == 0
-        if vertical and (ax is not None or in_last_row):
-            style.name_ticks(panel.xaxis, ticks, flagged, rotation=90)
-        elif not vertical and (ax is not None or in_first_column):
+        title_marks = style.NO_MARKS if vertical else marks
+        panel.set_title(title_marks.marked(title, 40), size=FONT + 1, color=title_marks.colour(title))
+        _scale(panel, rows, known["truth"], len(ticks), vertical=vertical)
+        is_cut |= _point_off_scale(panel, vertical=vertical)
+        if vertical:
+            is_last = number + n_columns >= len(axes)
+            is_named = ax is not None or is_last or (number // n_columns + 1) % _naming_step(len(axes), ticks) == 0
+            style.name_ticks(panel.xaxis, ticks if is_named else [], marks, rotation=90)
+        elif ax is not None or number % n_columns == 0:  # the others share its rows, which stripes carry across
             style.name_ticks(panel.yaxis, ticks)
         else:
-            (panel.xaxis if vertical else panel.yaxis).set_ticks([])
+            panel.yaxis.set_ticks([])
+        if not vertical:
+            for position in range(1, len(ticks), 2):
+                panel.axhspan(position - 0.5, position + 0.5, color="0.96", linewidth=0, zorder=0)
 
     if ax is None:
-        caption = f"Share of cells, with {100 * level:g}% intervals"
-        axes[0].figure.supxlabel(style.with_flag_note(caption, bool(flagged)), size=FONT)
+        caption = f"Share of cells, with {100 * level:g}% intervals" + ". Arrows: beyond the axis" * is_cut
+        axes[0].figure.supxlabel(marks.explained(caption), size=FONT)
     if "truth" in entries:
         entries["truth"] = entries.pop("truth")  # last in the legend
     style.legend(axes[-1], entries, on_figure=ax is None)
     return axes
+
+
+def _naming_step(n_panels: int, ticks: list[str]) -> int:
+    return 1 if n_panels * len(ticks) <= MAX_NAMES else 3
 
 
 def _grid(ax: Panels, n_panels: int, ticks: list[str], n_methods: int, *, vertical: bool) -> tuple[np.ndarray, int]:
@@ -218,8 +247,9 @@ def _grid(ax: Panels, n_panels: int, ticks: list[str], n_methods: int, *, vertic
     if vertical:
         fewest_columns = 2 if n_panels > 12 else 1
         n_columns = max(fewest_columns, int(9 / (length + 0.5)))
-        size = length + 0.5, 1.15
-        margins = 0.4, style.text_width(ticks) + 0.8
+        width, height = (max(length, 3.0), 2.3) if n_panels <= 2 else (length, 1.15)
+        size = width + 0.5, height + style.text_width(ticks) / _naming_step(n_panels, ticks)
+        margins = 0.4, 0.8 + style.text_width(ticks) * (_naming_step(n_panels, ticks) > 1)
     else:
         n_columns = 3 if n_panels <= 6 and length < 3 else 6
         size = 3.2 if n_panels == 1 else 2.1, length + 0.5
@@ -234,19 +264,42 @@ def _draw_truth(panel: Axes, positions: np.ndarray, truth: pd.Series, *, vertica
     return Line2D([], [], color="black", linestyle="none", marker="_" if vertical else "|", markersize=9)
 
 
-def _scale(panel: Axes, estimates: pd.Series, n_ticks: int, *, vertical: bool) -> None:
+def _limits(rows: pd.DataFrame, truth: pd.Series) -> tuple[float, float]:
+    """Return a range that holds the truth, and all of the first method and of any other that is not wild."""
+    by_method = rows.groupby("method", sort=False)
+    reach = by_method["upper"].max().clip(0, 1).fillna(0)
+    typical = max(reach.iloc[0], reach.quantile(0.5, interpolation="lower"), truth.max() if len(truth) else 0)
+    top = max(typical, reach[reach <= WILD * typical].max(), 0.005)
+    bottom = np.clip(rows[["lower", "estimate"]].min().min(), -top / 4, 0)
+    return bottom - 0.03 * top, 1.05 * top
+
+
+def _scale(panel: Axes, rows: pd.DataFrame, truth: pd.Series, n_ticks: int, *, vertical: bool) -> None:
     """Set a panel's limits, and its axis of percentages."""
     value_axis = panel.yaxis if vertical else panel.xaxis
     style.percent(value_axis, 4)
     value_axis.grid(color="0.9", linewidth=0.5)
     panel.set_axisbelow(True)
-    panel.update_datalim([(0, 0)])
-    panel.autoscale_view()
-    # An unconstrained method's interval can run far outside the simplex, and is cut off.
-    low, high = value_axis.get_view_interval()
-    points = np.append([0, 1], estimates)
-    limits = max(low, points.min() - 0.25), min(high, points.max() + 0.1)
+    limits = _limits(rows, truth) if len(rows) else (0, 1)
     if vertical:
         panel.set(xlim=(-0.6, n_ticks - 0.4), ylim=limits)
     else:
         panel.set(xlim=limits, ylim=(n_ticks - 0.4, -0.6))
+
+
+def _point_off_scale(panel: Axes, *, vertical: bool) -> bool:
+    """Put an arrow at the edge for each estimate that lies beyond it. Tell whether there is any."""
+    limits = panel.get_ylim() if vertical else panel.get_xlim()
+    is_cut = False
+    for line in list(panel.lines):
+        positions, values = np.asarray(line.get_xydata()).T[:: 1 if vertical else -1]
+        for edge, is_beyond, arrow in zip(
+            limits, (values < limits[0], values > limits[1]), "v^" if vertical else "<>", strict=True
+        ):
+            if is_beyond.any():
+                points = positions[is_beyond], np.full(is_beyond.sum(), edge)
+                panel.plot(
+                    *points[:: 1 if vertical else -1], arrow, color=line.get_color(), markersize=4, clip_on=False
+                )
+                is_cut = True
+    return is_cut

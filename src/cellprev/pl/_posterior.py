@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from .. import get
 from . import _style as style
+from ._order import natural
 from ._style import FONT, Panels
 
 RIDGE_HEIGHT = 0.85  # as a share of the distance between rows
@@ -44,7 +45,7 @@ def posterior(
     sample = style.estimated_samples(adata, key, sample)[0]
     methods = get.flags(adata, method=method, samples=sample, key=key)["method"]
     results = [get.draws(adata, method=name, samples=sample, scope=scope, merged=merged, key=key) for name in methods]
-    types = style.distinct(str(name) for draws in results for name in draws.types)
+    types = natural(name for draws in results for name in draws.types)
     style.check_size(len(types), style.MAX_ROWS, "types", "`merged`")
 
     new_figure = ax is None
@@ -56,21 +57,21 @@ def posterior(
         for name, values in zip(draws.types, draws.values[0].T, strict=True):
             finite = values[np.isfinite(values)]
             if len(finite):
-                entries[draws.method] = _draw_density(ax, finite, types.index(name), colour)
+                entries[style.method_name(draws.method)] = _draw_density(ax, finite, types.index(name), colour)
     truth = get.truth(adata, label_key=truth_key, samples=sample, merged=merged, key=key)
     truth = truth[truth["cell_type"].isin(types)]
     if len(truth):
         rows = pd.Index(types).get_indexer(truth["cell_type"])
         entries["truth"] = ax.vlines(truth["truth"], rows - RIDGE_HEIGHT, rows, "black", linewidth=1)
 
-    flagged = bool(style.flagged_samples(adata, key, sample, results[0].method))
+    marks = style.sample_marks(adata, key, sample, results[0].method)
     style.name_ticks(ax.yaxis, types)
     style.percent(ax.xaxis)
     ax.set_ylim(len(types) - 0.7, -1)
     ax.yaxis.grid(color="0.9", linewidth=0.5)
     ax.set_axisbelow(True)
-    ax.set_title(style.with_flag(style.label(sample), flagged), size=FONT + 1)
-    ax.set_xlabel(style.with_flag_note("Share of cells", flagged), size=FONT)
+    ax.set_title(marks.marked(sample), size=FONT + 1)
+    ax.set_xlabel(marks.explained("Share of cells"), size=FONT)
     style.legend(ax, entries, on_figure=new_figure)
     return ax
 
@@ -129,5 +130,5 @@ def tradeoffs(
             axis.set_label_text(style.label(name, 40), size=FONT)
             style.percent(axis, 4)
     if ax is None:
-        axes[0].figure.suptitle(f"{style.label(sample)} ({draws.method})", size=FONT + 1)
+        axes[0].figure.suptitle(f"{style.label(sample)} ({style.method_name(draws.method)})", size=FONT + 1)
     return axes

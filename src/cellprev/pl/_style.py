@@ -3,12 +3,11 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib import colormaps
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -18,7 +17,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .. import get
 from .._input import obs
-from .._result import NOT_IN_REFERENCE
+from .._result import UNCORRECTED
+from ._order import natural
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 
@@ -27,11 +27,19 @@ MAX_PANELS = 120
 MAX_ROWS = 250
 FLAG = " †"
 FLAG_COLOUR = "#b2182b"
-NOVEL_COLOUR = "#d9d9d9"
-FLAG_NOTE = "† flagged: see get.diagnostics"
+LABELLED = " ●"
+METHOD_NAMES = {
+    "hierarchical": "cellprev",
+    "bayes": "the paper's model",
+    "cc": "counting (CC)",
+    "pcc": "mean probability (PCC)",
+    "gibbs": "Gibbs",
+    "rir_soft": "soft RIR",
+    UNCORRECTED: UNCORRECTED,
+}
 # Okabe and Ito's colours, which stay distinct with every common colour blindness.
 METHOD_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#666666"]
-MARKERS = "osD^vP"
+MARKERS = "osDPXh"  # no triangle, which is an arrow
 
 
 class TooLargeError(ValueError):
@@ -43,14 +51,30 @@ def label(name: object, width: int = 200, lines: int = 3) -> str:
     return textwrap.fill(str(name), width, max_lines=lines, placeholder="…").replace("$", r"\$")
 
 
-def with_flag(text: str, flagged: bool) -> str:
-    """Mark the name of a flagged sample."""
-    return text + FLAG if flagged else text
+def method_name(method: str) -> str:
+    """Return what figures and the report call a method."""
+    return METHOD_NAMES.get(method, method.upper())
 
 
-def with_flag_note(caption: str, any_flagged: bool) -> str:
-    """Explain the mark under a caption, if the figure has one."""
-    return f"{caption}\n{FLAG_NOTE}" if any_flagged else caption
+class Marks(NamedTuple):
+    """The samples whose names get a mark."""
+
+    flagged: frozenset[str] = frozenset()
+    labelled: frozenset[str] = frozenset()  # in full, so that they are counted and not estimated
+
+    def marked(self, name: str, width: int = 200) -> str:
+        return label(name, width) + FLAG * (name in self.flagged) + LABELLED * (name in self.labelled)
+
+    def colour(self, name: str) -> str:
+        return FLAG_COLOUR if name in self.flagged else "black"
+
+    def explained(self, caption: str) -> str:
+        """Add a line to a caption for the marks that are in use."""
+        notes = [f"{FLAG} flagged"] * bool(self.flagged) + [f"{LABELLED} labelled, not estimated"] * bool(self.labelled)
+        return f"{caption}\n{'   '.join(notes).strip()}" if notes else caption
+
+
+NO_MARKS = Marks()
 
 
 def text_width(names: Iterable[object]) -> float:
@@ -104,12 +128,11 @@ def percent(axis: Any, ticks: int = 5) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6) + 0:g}%"))  # + 0 turns -0 into 0
 
 
-def name_ticks(axis: Any, names: Sequence[str], flagged: Iterable[str] = (), **options: Any) -> None:
-    """Label an axis with names, marking the flagged ones."""
-    flagged = set(flagged)
-    axis.set_ticks(range(len(names)), [with_flag(label(name), name in flagged) for name in names], **options)
+def name_ticks(axis: Any, names: Sequence[str], marks: Marks = NO_MARKS, **options: Any) -> None:
+    """Label an axis with names."""
+    axis.set_ticks(range(len(names)), [marks.marked(name) for name in names], **options)
     for name, text in zip(names, axis.get_ticklabels(), strict=False):
-        if name in flagged:
+        if name in marks.flagged:
             text.set_color(FLAG_COLOUR)
 
 
@@ -133,44 +156,21 @@ def method_style(number: int) -> dict[str, Any]:
     return {"color": METHOD_COLOURS[number % len(METHOD_COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
 
 
-def _palette(n_colours: int) -> list[Any]:
-    if n_colours <= 10:
-        return list(colormaps["tab10"](range(10)))
-    # These two maps hold runs of shades of one hue. Taking a shade of every hue in turn keeps neighbours distinct.
-    pairs = colormaps["tab20"](range(20))
-    fours = colormaps["tab20b"]([4 * hue + shade for shade in (0, 2, 1, 3) for hue in range(5)])
-    return [*pairs[::2], *pairs[1::2], *fours, *colormaps["Set2"](range(8)), *colormaps["Dark2"](range(8))]
-
-
-def colours(adata: AnnData, key: str | None, names: Sequence[str]) -> list[Any]:
-    """Return a colour for each name, from `uns[key + "_colors"]` where that has one."""
-    palette = _palette(len(names))
-    defaults = [palette[number % len(palette)] for number in range(len(names))]
-    if NOT_IN_REFERENCE in names:
-        defaults[list(names).index(NOT_IN_REFERENCE)] = NOVEL_COLOUR
-    saved = adata.uns.get(f"{key}_colors", ())
-    if key not in adata.obs or not len(saved):
-        return defaults
-    categories = pd.Categorical(obs.column(adata, str(key), "color")).categories
-    positions = obs.positions(names, categories[: len(saved)])
-    return [
-        saved[position] if position >= 0 else default for position, default in zip(positions, defaults, strict=True)
-    ]
-
-
 def estimated_samples(adata: AnnData, key: str, samples: obs.Names) -> list[str]:
     """Return the named samples or, by default, those that have unlabelled cells."""
     table = get.flags(adata, samples=samples, key=key)
     unlabelled = table["n_labelled"] < table["n_cells"]
     if samples is None and unlabelled.any():
         table = table[unlabelled]
-    return distinct(table["sample"])
+    return natural(table["sample"]) if samples is None else distinct(table["sample"])
 
 
-def flagged_samples(adata: AnnData, key: str, samples: obs.Names, method: Any) -> set[str]:
-    """Return those of `samples` whose estimates by `method` are flagged."""
+def sample_marks(adata: AnnData, key: str, samples: obs.Names, method: Any) -> Marks:
+    """Return those of `samples` whose estimates by `method` are flagged, and those that are labelled if not all are."""
     table = get.flags(adata, method=method, samples=samples, key=key)
-    return set(table["sample"][table["flagged"]])
+    is_labelled = table["n_labelled"] == table["n_cells"]
+    labelled = table["sample"][is_labelled & ~is_labelled.all()]
+    return Marks(frozenset(table["sample"][table["flagged"]]), frozenset(labelled))
 
 
 def dodged_intervals(

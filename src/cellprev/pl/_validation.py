@@ -72,8 +72,9 @@ def validation(adata: AnnData, *, regime: str | None = None, key: str = "validat
 
 
 def _legend_name(method: str, error_ratio: float) -> str:
-    if method == "cc":
-        return "counting (cc)"
-    if not np.isfinite(error_ratio):
-        return method
-    return f"{method} ({error_ratio:.2f} of counting's error)"
+    name = style.method_name(method)
+    return (
+        name
+        if method == "cc" or not np.isfinite(error_ratio)
+        else f"{name}, with {error_ratio:.2f} of counting's error"
+    )

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib import pyplot as plt
 from matplotlib import rc_context
@@ -14,6 +15,7 @@ from matplotlib import rc_context
 from .. import get, pl
 from .._messages import logger, progress
 from ..pl import TooLargeError
+from ._groups import LINEAGE_COMPARISON
 
 DRAWN_SAMPLES = 60
 
@@ -24,24 +26,30 @@ def drawn_samples(adata: AnnData, key: str) -> list[str] | None:
     if len(table) <= DRAWN_SAMPLES:
         return None
     order = np.lexsort((table["n_labelled"] == table["n_cells"], ~table["flagged"]))
-    return table["sample"].iloc[order[:DRAWN_SAMPLES]].tolist()
+    chosen = set(table["sample"].iloc[order[:DRAWN_SAMPLES]])
+    return [name for name in pl.natural(table["sample"]) if name in chosen]
 
 
-def _by_group(adata: AnnData, key: str) -> dict[str, Callable[[], Any]]:
-    """Return the figure of the compared samples, where the comparison's settings are enough to draw it."""
-    test = get.settings(adata, key="comparison")
-    if "tested" not in test or test["key"] != key or test["ratio"] or test["groups"]:
-        return {}
+def _by_group(adata: AnnData, key: str, comparison_key: str) -> Callable[[], Any] | None:
+    """Return the figure of the compared samples, where there is a comparison whose settings are enough to draw it."""
+    if comparison_key not in adata.uns:
+        return None
+    test = get.settings(adata, key=comparison_key)
+    if "tested" not in test or test["key"] != key or test["ratio"]:
+        return None
     options = {"groupby": json.loads(test["tested"]), "among": json.loads(test["among"] or "null")}
-    return {"groups": partial(pl.prevalence, adata, method=test["method"], key=key, **options)}
+    groups = json.loads(test["groups"]) if str(test["groups"]).startswith("{") else test["groups"]
+    return partial(
+        pl.prevalence, adata, method=test["method"], groups=groups, key=key, comparison_key=comparison_key, **options
+    )
 
 
-def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, str]:
+def render(adata: AnnData, key: str, validation: AnnData | None, lineages: pd.DataFrame | None) -> dict[str, str]:
     """Return each figure as SVG. One that would be too large to read is left out."""
     shown: dict[str, Any] = {"samples": drawn_samples(adata, key), "key": key}
     drawers: dict[str, Callable[[], Any]] = {}
     if (get.draws(adata, key=key).estimates > -1e-9).all():
-        drawers["composition"] = partial(pl.composition, adata, **shown)
+        drawers["composition"] = partial(pl.composition, adata, lineages=lineages, **shown)
     drawers["prevalence"] = partial(pl.prevalence, adata, **shown)
     if get.settings(adata, key=key)["classifier"] != "none":
         drawers["confusion"] = partial(pl.confusion, adata, key=key)
@@ -49,7 +57,9 @@ def render(adata: AnnData, key: str, validation: AnnData | None) -> dict[str, st
         drawers["validation"] = partial(pl.validation, validation)
     if "comparison" in adata.uns:
         drawers["comparison"] = partial(pl.comparison, adata)
-        drawers |= _by_group(adata, key)
+    for name, comparison_key in ("groups", "comparison"), ("lineages", LINEAGE_COMPARISON):
+        if (draw := _by_group(adata, key, comparison_key)) is not None:
+            drawers[name] = draw
     images = {}
     # Text stays text, and the same result gives the same bytes.
     with plt.ioff(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "cellprev"}):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import platform
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from .. import get
 from .._files import replacing
 from .._folder import REPORT_NAMES, check_folder, replacing_folder
 from .._result import PrevalenceResult, load
-from ._figures import render
-from ._page import page, validated
+from ._biopsies import lineage_shares
+from ._groups import LINEAGE_COMPARISON
+from ._page import TITLE, Contents, page
 
 LIBRARIES = "anndata", "jax", "numba", "numpy", "numpyro", "pandas", "scikit-learn", "scipy"
 FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
@@ -87,12 +89,15 @@ def write(
     folder: str | os.PathLike[str],
     *,
     validation: AnnData | None = None,
-    title: str = "Cell-type composition",
+    lineages: get.Lineages | None = None,
+    title: str = TITLE,
+    inputs: Mapping[str, str] | None = None,
     key: str = "prevalence",
 ) -> None:
     """Write `report.html`, `prevalence.csv`, `diagnostics.csv`, `settings.json` and the figures as SVG.
 
-    Results of :func:`cellprev.tl.compare` and :func:`cellprev.tl.validate` are included where they exist.
+    Results of :func:`cellprev.tl.compare` and :func:`cellprev.tl.validate` are included where they exist. So
+    is a comparison of the lineages under the key `"lineage_comparison"`.
 
     Parameters
     ----------
@@ -104,8 +109,11 @@ def write(
     validation
         The AnnData on which :func:`cellprev.tl.validate` was run, if that is not `adata`. It must have the
         reference's labelled cells.
-    title
-        Of the report.
+    lineages
+        Sums of types that lead the page, such as the malignant ones. A table or its file, with a column of types and
+        the column `lineage`, or a mapping or a column of `obs` as for `groups` in :func:`cellprev.get.prevalence`.
+    title, inputs
+        The report's heading, and what to list as its inputs, such as `{"Reference": "Atlas, release 2"}`.
 
     Examples
     --------
@@ -120,23 +128,29 @@ def write(
     ['diagnostics.csv', 'prevalence.csv']
     """
     check_folder(Path(folder), REPORT_NAMES)
-    validation = validated(adata, validation, key)
+    contents = Contents.gather(adata, key, validation, lineages, title, inputs)
+    validation = contents.validation
     settings = {"prevalence": get.settings(adata, key=key)}
     tables = {"prevalence": get.prevalence(adata, key=key), "diagnostics": get.diagnostics(adata, key=key)}
     if "comparison" in adata.uns:
         tables["comparison"] = get.comparison(adata)
         tables["group_shares"] = get.group_shares(adata)
         settings["comparison"] = get.settings(adata, key="comparison")
+    if contents.lineages is not None:
+        tables["lineages"] = lineage_shares(adata, key, contents.lineages)
+    if LINEAGE_COMPARISON in adata.uns:
+        tables[LINEAGE_COMPARISON] = get.comparison(adata, key=LINEAGE_COMPARISON)
+        settings[LINEAGE_COMPARISON] = get.settings(adata, key=LINEAGE_COMPARISON)
     if validation is not None:
         tables["validation"] = get.validation(validation)
         settings["validation"] = get.settings(validation, key="validation")
     settings["versions"] = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
-    images = render(adata, key, validation)
+    images = contents.figures()
 
     files = {f"{name}.csv": _csv(table) for name, table in tables.items()}
     files |= {f"{name}.svg": image.encode() for name, image in images.items()}
     files["settings.json"] = json.dumps(settings, indent=2).encode()
-    files["report.html"] = page(adata, key, validation, title, images).encode()
+    files["report.html"] = page(contents, images).encode()
     checksum = load(adata, key, PrevalenceResult).result.checksum
     with replacing_folder(Path(folder), REPORT_NAMES, result=checksum) as draft:
         for name, content in files.items():
