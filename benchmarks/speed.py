@@ -170,7 +170,7 @@ def first_call():
         ("compiled before", {}),
     ):
         seconds = timed(subprocess.run, [sys.executable, "-c", code], check=True, env=os.environ | extra)[1]
-        print(f"A new process on the demo's data, imports included, {title}: {seconds:.1f} s")
+        print(f"A new process on 3,584 simulated cells, imports included, {title}: {seconds:.1f} s")
 
 
 def pool_file():

@@ -312,6 +312,12 @@ def test_sheet_of_files_with_other_genes_and_scales(parts, query, reference):
     assert_allclose(estimated(cohort, reference=reference), expected, atol=0.015)
 
 
+def test_options_for_joining_are_not_ignored_in_silence(query):
+    save(query, "a.h5ad")
+    with pytest.warns(cpv.CellprevWarning, match="Pass them to `tl.prevalence`"):
+        cpv.read_cohort("a.h5ad", values="log2")
+
+
 def test_files_whose_genes_have_other_kinds_of_name(parts):
     parts["P2"].var_names = [f"ENSG{i:011}" for i in range(250)]
     for name, part in parts.items():
@@ -429,7 +435,7 @@ def test_large_cohorts_stay_on_disk(cellprev, query, reference, monkeypatch, for
             save(query[query.obs["sample"] == name], path / f"{name}.h5ad")
     else:
         save(query, path)
-    cohort = cpv.read_cohort(path, layer=layer)
+    cohort = cpv.read_cohort(path, layer=layer if form == "folder" else None)
     assert not sparse.issparse(cohort.X)
     assert_allclose(
         estimated(cohort, reference=reference, layer=layer if form == "layer" else None), expected, atol=1e-6

@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._input import are_genes, obs, read_table
-from .._messages import examples, logger, progress
+from .._messages import examples, logger, progress, warn
 from .._spelling import option
 from . import names
 from .barcodes import SEPARATOR, NoBarcodesError
@@ -253,11 +253,11 @@ def read_cohort(
     if not isinstance(given, Sequence) or not given:
         raise ValueError(f"`path` must be a file, a folder or a list of them, got {type(path).__name__}.")
     cohort = read_files([Path(each).expanduser() for each in given], sample_key=sample_key, layer=layer, values=values)
-    tables = {
-        name: None if table is None else Path(table) for name, table in {"labels": labels, "samples": samples}.items()
-    }
+    if not cohort.is_joined and (layer is not None or values is not None):
+        warn("One file is read as it is, so `layer` and `values` have no effect. Pass them to `tl.prevalence`.")
+    labels_path, samples_path = (None if table is None else Path(table).expanduser() for table in (labels, samples))
     (adata,) = with_tables(
-        [cohort], sample_key=sample_key, sample_name=sample_name, labels=tables["labels"], samples=tables["samples"]
+        [cohort], sample_key=sample_key, sample_name=sample_name, labels=labels_path, samples=samples_path
     )
     adata.obs["sample"] = adata.obs[sample_key]
     return adata

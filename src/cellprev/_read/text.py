@@ -79,18 +79,15 @@ def looks_like_counts(path: Path) -> bool:
 
 def _values(chunk: pd.DataFrame, path: Path, row_names: pd.Series, names: list[str]) -> np.ndarray:
     """Return a chunk as numbers, or say which entry is not one."""
-    numbers = (
-        chunk if all(kind.kind in "iuf" for kind in set(chunk.dtypes)) else chunk.apply(pd.to_numeric, errors="coerce")
-    )
+    has_text = any(kind.kind not in "iuf" for kind in set(chunk.dtypes))
+    numbers = chunk.apply(pd.to_numeric, errors="coerce") if has_text else chunk
     values = numbers.to_numpy(np.float32)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         entry = chunk.iat[row, column]
-        problem = (
-            "no value. Is the file cut short?"
-            if pd.isna(entry)
-            else f"{str(entry)!r}. Write plain numbers, with a decimal point."
-        )
+        problem = f"{str(entry)!r}. Write plain numbers, with a decimal point."
+        if pd.isna(entry):
+            problem = "no value. Is the file cut short?"
         place = f"the row {row_names.iloc[row]!r} and column {names[chunk.columns[column]]!r}"
         raise ValueError(f"In {str(path)!r}, {place} have {problem}")
     return values

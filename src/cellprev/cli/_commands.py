@@ -390,29 +390,7 @@ def gather(
 @app.command()
 def demo(out: Annotated[Path, Option(help="Folder to write to.")] = Path("results/demo")) -> None:
     """Run the main job on a simulated cohort of tumours, offline."""
-    from ._outputs import publish
-    from ._presentation import present
+    from ._demo import run_demo
 
     check_folder(out)
-    adata = cpv.datasets.simulated_tumours()
-    keys: dict[str, Any] = {"sample_key": "sample", "label_key": "cell_type", "donor_key": "donor"}
-    cpv.tl.prevalence(adata, **keys, method=["hierarchical", "cc"])
-    cpv.tl.validate(adata, **keys)
-    cpv.tl.compare(adata, group_key="response")
-    present(adata, title="Demo: a simulated trial", lineages="lineage", inputs={})
-
-    estimated = cpv.get.flags(adata, method="cc").query("n_labelled == 0")["sample"].tolist()
-    table = cpv.get.prevalence(adata, samples=estimated).merge(cpv.get.truth(adata, label_key="true_type"))
-    table = table.assign(
-        method=table["method"].map(cpv.pl.method_name),
-        error=(table["estimate"] - table["truth"]).abs() / 2 / len(estimated),
-        held=table["truth"].between(table["lower"], table["upper"]),
-    )
-    typer.echo(
-        f"Simulated data: {len(estimated)} unlabelled biopsies, and how often their 95% intervals held the truth."
-    )
-    _show(table.groupby("method", sort=False, as_index=False).agg({"error": "sum", "held": "mean"}))
-    figure = cpv.pl.prevalence(adata, truth_key="true_type")[0].figure
-    figure.supxlabel("Share of cells, with 95% intervals. Simulated data", size=cpv.pl.FONT)
-    publish(adata, out, adata, figures={"demo.png": figure})
-    typer.echo(f"Saved the figure as {out / 'demo.png'}")
+    run_demo(out)

@@ -2,7 +2,8 @@
 
 from ._cells import confusion, pca
 from ._comparison import comparison
-from ._estimates import composition, prevalence
+from ._composition import composition
+from ._estimates import prevalence
 from ._order import Legend, natural, type_legend
 from ._posterior import posterior, tradeoffs
 from ._style import FONT, METHOD_COLOURS, TooLargeError, legend, method_name, method_style, panels

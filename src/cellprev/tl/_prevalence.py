@@ -205,9 +205,8 @@ def prevalence(
         if not isinstance(reference, Reference):
             source, usable = (atlas, np.ones(atlas.adata.n_obs, bool)) if separate else (study, ~hidden)
             reference = fit_reference(source, usable, classifier, generator, atlas_samples, labelled_samples)
-        if orthologues is not None and (
-            not separate or reference.classifier is None or reference.classifier.genes is None
-        ):
+        has_genes = reference.classifier is not None and reference.classifier.genes is not None
+        if orthologues is not None and not (separate and has_genes):
             warn(f"{option('orthologues')} has no effect: only a {option('reference')} fitted to expression reads it.")
         settings = Settings(
             draws_to_keep(n_draws, len(study.samples.names), len(reference.types)), seed, options, adapt
@@ -234,10 +233,7 @@ def prevalence(
         "adapt": adapt,
         "layer": layer,
         "values": values,
-        "classifier": "none" if reference is None else reference.classifier_name,
-        "reference_cells": None
-        if reference is None
-        else describe_cells(reference.samples, reference.types, reference.sizes),
+        **_reference_settings(reference),
         "unlabelled": unlabelled,
         "atlas_samples": atlas_samples,
         "labelled_samples": labelled_samples,
@@ -252,6 +248,13 @@ def prevalence(
     for finding in describe_adaptation(result):
         logger.warning("%s", finding)
     logger.info("Wrote `uns[%r]`, `obsm[%r]` and `obs[%r]`.", key_added, obsm_key, obs_keys)
+
+
+def _reference_settings(reference: Reference | None) -> dict[str, Any]:
+    if reference is None:
+        return {"classifier": "none", "reference_cells": None}
+    cells = describe_cells(reference.samples, reference.types, reference.sizes)
+    return {"classifier": reference.classifier_name, "reference_cells": cells}
 
 
 def _read_atlas(atlas: AnnData, keys: Keys, *, layer: str | None, **columns: Any) -> Study:
