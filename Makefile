@@ -28,7 +28,7 @@ demo: $(VENV)/.has-plain
 	$(BIN)/cellprev demo --out results/demo
 
 test: $(VENV)/.has-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .

@@ -469,12 +469,12 @@ def test_joining_holds_one_file_at_a_time_and_clears_up(monkeypatch):
 
 
 @pytest.mark.parametrize("opened", ["backed", "lazy", "lazy zarr"])
-@pytest.mark.filterwarnings("ignore:divide by zero encountered in divmod")  # the oldest anndata, on an empty array
-def test_results_that_are_opened_lazily(opened):
+def test_results_that_are_opened_lazily(opened, monkeypatch):
+    monkeypatch.setattr("cellprev.report._page.render", lambda *_: {})  # which only reads the same tables
     adata = black_box(noisy(3), np.random.default_rng(0).dirichlet([9, 9, 9], 6), 4, n_cells=200)
     adata.obs["arm"] = np.where(adata.obs["sample"].cat.codes % 2, "a", "b")
     cpv.tl.prevalence(adata, **OWN)
-    cpv.tl.validate(adata, **OWN)
+    cpv.tl.validate(adata, **OWN, n_folds=2)
     cpv.tl.compare(adata, group_key="arm")
     path = "a.zarr" if "zarr" in opened else "a.h5ad"
     save(adata, path)

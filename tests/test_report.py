@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import OWN, black_box, noisy, save
+from helpers import KEYS, OWN, black_box, error, noisy, save
 from numpy.testing import assert_allclose
 
 import cellprev as cpv
@@ -165,8 +165,8 @@ def test_terminal_and_page_count_the_same_flags(cellprev, monkeypatch):
     assert "flagged" not in words(Path("out/report.html").read_text("utf-8")).lower()
 
 
-@pytest.mark.slow
-def test_the_demo_shows_a_gain_over_counting(cellprev):
-    assert cellprev("demo --out out") == (0, "")
-    assert pd.read_csv("out/validation.csv")["error_ratio"].iloc[0] < 0.9
-    assert "These data are simulated" in Path("out/report.html").read_text("utf-8")
+def test_the_demos_cohort_shows_a_gain_over_counting():
+    adata = cpv.datasets.simulated_tumours()
+    cpv.tl.prevalence(adata, **KEYS, method=["hierarchical", "cc"], n_draws=100)
+    assert error(adata, "true_type", method="hierarchical") < 0.75 * error(adata, "true_type", method="cc")
+    assert "These data are simulated" in cpv.report.html(adata)

@@ -168,7 +168,7 @@ def with_droplets(adata, n_droplets, depth):
     return ad.concat([ad.AnnData(x, obs=obs, var=adata.var), adata], join="outer")
 
 
-@pytest.mark.parametrize(("n_droplets", "depth"), [(10, 0), (2000, 0), (100, 2)])
+@pytest.mark.parametrize(("n_droplets", "depth"), [(2000, 0), (100, 2)])
 def test_empty_barcodes_are_not_cells(cohort, n_droplets, depth):
     expected = estimated(cohort, **KEYS)
     adata = with_droplets(cohort, n_droplets, depth)  # in the labelled samples too

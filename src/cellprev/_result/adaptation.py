@@ -40,7 +40,9 @@ class SampleAdaptation(NamedTuple):
     def concatenate(cls, parts: Sequence["SampleAdaptation"]) -> "SampleAdaptation":
         n_features = max(part.offsets.shape[1] for part in parts)
         padded = [
-            part if part.offsets.shape[1] else part._replace(offsets=cls.none(part.batch, n_features).offsets)
+            part
+            if part.offsets.shape[1] == n_features
+            else part._replace(offsets=cls.none(part.batch, n_features).offsets)
             for part in parts
         ]
         return cls(*map(np.concatenate, zip(*padded, strict=True)))

@@ -66,12 +66,16 @@ def _decode_method(entry: Entry) -> MethodResult:
 
 
 def _encode_adaptation(adaptation: SampleAdaptation) -> Entry:
+    # Not every store takes an empty array, or opens one lazily. NaN stands for no offset.
+    offsets = (
+        adaptation.offsets.ravel() if adaptation.offsets.size else np.full(len(adaptation.batch), np.nan, np.float32)
+    )
     return {
         "batch": adaptation.batch,
         "adapted": adaptation.is_adapted,
         "displacement": adaptation.displacement,
         "relabelled": adaptation.relabelled,
-        "offsets": adaptation.offsets.ravel(),  # not every store takes an array without columns
+        "offsets": offsets,
     }
 
 
