@@ -7,7 +7,7 @@ CONSTRAINTS := $(if $(LOWEST),$(VENV)/lowest.txt)
 INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS))
 SNAKEMAKE := $(BIN)/python -m snakemake --cores all
 
-.PHONY: demo test lint docs paper paper-quick cohort bench
+.PHONY: demo test test-long lint docs paper paper-quick cohort bench
 .DELETE_ON_ERROR:
 
 $(BIN)/python:
@@ -28,7 +28,10 @@ demo: $(VENV)/.has-plain
 	$(BIN)/cellprev demo --out results/demo
 
 test: $(VENV)/.has-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not long"
+
+test-long: $(VENV)/.has-test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m long
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .

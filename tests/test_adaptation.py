@@ -245,6 +245,7 @@ def test_validation_leaves_whole_studies_out(atlas, query):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_intervals_hold_over_a_grid_of_platforms():
     covered = {}
     for seed, (separation, sd, depth) in enumerate(np.ndindex(3, 2, 2)):

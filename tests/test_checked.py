@@ -72,6 +72,7 @@ def test_checks_overrule_a_classifier_that_is_far_off():
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["random", "picked", "no reference"])
 @pytest.mark.parametrize(("n_cells", "n_checked", "bias_sd"), [(150, 10, 0.3), (1000, 50, 1.0), (5000, 400, 2.0)])
+@pytest.mark.long
 def test_intervals_cover(how, n_cells, n_checked, bias_sd):
     samples = [f"q{i}" for i in range(12)]
     hits = []

@@ -99,6 +99,7 @@ def leaky():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_correcting_removes_most_of_a_leak_that_counting_reports(leaky):
     ours, counting = (
         leaky[method].groupby("cell_type")[["significant", "effect"]].mean() for method in ("hierarchical", "cc")
@@ -111,6 +112,7 @@ def test_correcting_removes_most_of_a_leak_that_counting_reports(leaky):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["rir", "hierarchical"])
+@pytest.mark.long
 def test_leak_into_an_unchanged_type_is_not_reported(leaky, method):
     unchanged = leaky[method].loc["B"]
     assert unchanged["significant"].mean() <= 0.05
@@ -133,6 +135,7 @@ def assert_calibrated_on_random_groups(adata, n_runs=400):
     assert np.mean([table["p_value"] < 0.05 for table in tables]) == pytest.approx(0.05, abs=2 * standard_error)
 
 
+@pytest.mark.long
 def test_random_groups_seldom_differ():
     assert_calibrated_on_random_groups(study(np.ones((12, 6)), scatter=0.4))
 
@@ -165,6 +168,7 @@ def test_messages():
         cpv.get.comparison(adata)
 
 
+@pytest.mark.long
 def test_a_few_labelled_samples_do_not_decide_the_test():
     rates = [[0.96, 0.02, 0.02], [0.02, 0.55, 0.43], [0.02, 0.43, 0.55]]
     adata = black_box(rates, np.random.default_rng(0).dirichlet([3, 3, 3], 40), 6)

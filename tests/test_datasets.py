@@ -137,6 +137,7 @@ def test_darmanis_in_geos_layout_simulated(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_van_galen_from_geo_files():
     ours, theirs = cpv.datasets.vangalen2019(shared("vangalen2019_geo")), ad.read_h5ad(shared("vangalen2019_aml.h5ad"))
     assert list(ours.obs_names) == list(theirs.obs_names)

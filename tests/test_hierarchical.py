@@ -43,6 +43,7 @@ def population_coverage(n_cells, n_references, n_queries):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("n_cells", "n_references", "n_queries"), [(100, 12, 25), (100_000, 30, 4)])
+@pytest.mark.long
 def test_population_intervals_cover(n_cells, n_references, n_queries):
     assert 0.87 <= population_coverage(n_cells, n_references, n_queries) <= 0.94
 

@@ -108,6 +108,7 @@ def test_order_of_samples_and_types_and_the_sign_do_not_matter(seed):
     ],
     ids=str,
 )
+@pytest.mark.long
 def test_null_designs_seldom_give_a_discovery(study):
     found = [(core.q_values(test.p_values) <= 0.05).any() for test in exact_tests(study, 200, seed=0)]
     assert np.mean(found) <= 0.08
