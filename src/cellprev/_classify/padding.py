@@ -60,7 +60,7 @@ def sizeable(sizes: np.ndarray) -> np.ndarray:
 def padded_in_training(x: sparse.csr_array, labels: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """Mark the genes that some labelled samples did not measure, judging by the same types in the others."""
     samples = np.unique(samples, return_inverse=True)[1]
-    n_samples, n_types = samples.max() + 1, labels.max() + 1
+    n_samples, n_types = int(samples.max()) + 1, int(labels.max()) + 1
     counts = np.bincount(samples * n_types + labels, minlength=n_samples * n_types).reshape(n_samples, n_types)
     detected = detections(x, samples, n_samples)
     cells_beside = counts.T.astype(np.float32) @ (detected > 0)  # of each type, in the samples that have each gene

@@ -70,7 +70,7 @@ def lineage_colours(lineages: Sequence[str]) -> tuple[list[str], list[str]]:
     codes, names = pd.factorize(np.asarray(lineages))
     all_hues = palette(max(len(names), len(SPACED_HUES)))
     hues = _with_novel_grey(names, [*(all_hues[place] for place in SPACED_HUES), *all_hues[len(SPACED_HUES) :]])
-    shades = [iter(_shades(hue, size)) for hue, size in zip(hues, np.bincount(codes), strict=True)]
+    shades = [iter(_shades(hue, size)) for hue, size in zip(hues, np.bincount(codes).tolist(), strict=True)]
     return [next(shades[code]) for code in codes], [hues[code] for code in codes]
 
 
