@@ -6,6 +6,7 @@ A marker may be truly absent from a sample. A gene that every type expresses is 
 import numpy as np
 from scipy import sparse
 
+from .._input import tally
 from .normalise import detections
 
 BROAD_GENES = 1000  # those that the least expressing type has most often
@@ -61,7 +62,7 @@ def padded_in_training(x: sparse.csr_array, labels: np.ndarray, samples: np.ndar
     """Mark the genes that some labelled samples did not measure, judging by the same types in the others."""
     samples = np.unique(samples, return_inverse=True)[1]
     n_samples, n_types = int(samples.max()) + 1, int(labels.max()) + 1
-    counts = np.bincount(samples * n_types + labels, minlength=n_samples * n_types).reshape(n_samples, n_types)
+    counts = tally(samples, labels, (n_samples, n_types))
     detected = detections(x, samples, n_samples)
     cells_beside = counts.T.astype(np.float32) @ (detected > 0)  # of each type, in the samples that have each gene
     rates = detections(x, labels, n_types) / cells_beside.clip(1)

@@ -48,6 +48,10 @@ class Expression(NamedTuple):
         work = partial(_checked, function, self.name, self.scale) if plain else function
         return map_blocks(self.matrix, partial(_of_columns, work, self.columns), rows, title)
 
+    def blocks(self, rows: np.ndarray, title: str, *, plain: bool = True) -> Iterator[sparse.csr_array]:
+        """Yield the values themselves, as `map` reads them."""
+        return self.map(_unchanged, rows, title, plain=plain)
+
     def keeping(self, is_kept: np.ndarray) -> "Expression":
         """Leave out the genes that are not marked."""
         return self._replace(columns=self.columns[is_kept], var=self.var[is_kept])
@@ -57,7 +61,7 @@ class Expression(NamedTuple):
         n_cells = self.matrix.shape[0]
         run_starts = np.linspace(0, n_cells, PROBE_RUNS, endpoint=False, dtype=int)
         rows = np.unique((run_starts[:, None] + np.arange(PROBE_RUN_CELLS)) % n_cells)
-        return sparse.vstack(list(self.map(_unchanged, rows, "Reading", plain=False)), format="csr")
+        return sparse.vstack(list(self.blocks(rows, "Reading", plain=False)), format="csr")
 
 
 def _unchanged(block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:

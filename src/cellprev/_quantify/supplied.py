@@ -57,7 +57,9 @@ def check_embedding(
     embedding = np.asarray(study.cells)
     codes = np.array([study.samples.codes[scanned.rows[places[0]]] for places in samples])
     batches = scanned.adaptation.batch_numbers()[[places[0] for places in samples]]
-    wholes = [np.arange(len(samples)), *(np.flatnonzero(batches == batch) for batch in np.unique(batches))]
+    wholes = [np.flatnonzero(batches == batch) for batch in np.unique(batches)]
+    if len(wholes) > 1:
+        wholes.insert(0, np.arange(len(samples)))
     sample_rows = study.samples.groups()
     is_flagged = np.zeros(len(samples), bool)
     for number, members in enumerate([*wholes, *np.arange(len(samples))[:, None]]):

@@ -34,6 +34,7 @@ class Joiner:
         self.without_expression: list[Path] = []
         self.var: pd.DataFrame | None = None
         self.row_lengths: list[np.ndarray] = []
+        self.is_handed_over = False  # to a backed AnnData, which then removes the folder
 
     def add(self, adata: AnnData, path: Path) -> None:
         named = {key: value for key, value in adata.uns.items() if key in adata.obsm or key == "simulated"}
@@ -44,7 +45,7 @@ class Joiner:
         try:
             expression = find_expression(adata, self.layer, self.values)
             columns = self._columns(expression.var)
-            for block in expression.map(_as_read, np.arange(adata.n_obs), "Joining"):
+            for block in expression.blocks(np.arange(adata.n_obs), "Joining"):
                 self._append(block, columns, expression)
         except NoExpressionError:
             self.without_expression.append(path)
@@ -132,13 +133,8 @@ class Joiner:
         return adata
 
     def __enter__(self) -> "Joiner":
-        self.is_handed_over = False
         return self
 
     def __exit__(self, *_: object) -> None:
         if not self.is_handed_over:
             self.folder.cleanup()
-
-
-def _as_read(block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
-    return block

@@ -46,10 +46,11 @@ def check_labels(adata: AnnData, labels: Coded) -> None:
 def fully_labelled(study: Study, labelled: np.ndarray) -> np.ndarray:
     """Mark the cells of samples in which hardly a label is missing. Elsewhere the hard cells may have been skipped."""
     samples = study.samples.codes
-    is_full = np.bincount(samples, labelled) >= FULLY_LABELLED * np.bincount(samples)
-    has_gaps = ~is_full & (np.bincount(samples, labelled) > 0)
+    n_labelled = np.bincount(samples, labelled)
+    is_full = n_labelled >= FULLY_LABELLED * np.bincount(samples)
+    has_gaps = ~is_full & (n_labelled > 0)
     if has_gaps.any():  # which may be empty barcodes
-        is_full = np.bincount(samples, labelled) >= FULLY_LABELLED * np.bincount(samples, study.is_cell)
+        is_full = n_labelled >= FULLY_LABELLED * np.bincount(samples, study.is_cell)
     return is_full[samples]
 
 

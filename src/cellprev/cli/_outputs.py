@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from .. import get, pl
 from .. import report as reporting
 from .._folder import own_files, replacing_folder
-from .._input import obs
 from .._read import repeated_names_allowed, write_store
 from .._result import UNCORRECTED, PrevalenceResult, load, other_reference
 from ._inputs import read_result
@@ -32,7 +31,7 @@ def _write_result(adata: AnnData, path: Path) -> None:
     """Save cellprev's results and `obs`, without the expression."""
     uns = {name: value for name, value in adata.uns.items() if name in RESULT_KEYS or name.endswith("_colors")}
     obsm = {name: adata.obsm[name] for name in RESULT_KEYS if name in adata.obsm}
-    write_store(AnnData(obs=obs.storable(adata.obs), obsm=obsm, uns=uns), path)
+    write_store(AnnData(obs=adata.obs, obsm=obsm, uns=uns), path)
 
 
 def _write_validation(validation: AnnData, folder: Path) -> None:

@@ -60,7 +60,7 @@ def log_tpm(
     if len(source.columns) < adata.n_vars:
         result.resize(adata.shape)
         others = source._replace(columns=np.setdiff1d(np.arange(adata.n_vars), source.columns))
-        blocks = others.map(lambda block, _: block, np.arange(adata.n_obs), "Reading", plain=False)
+        blocks = others.blocks(np.arange(adata.n_obs), "Reading", plain=False)
         result += sparse.vstack(list(blocks)) @ sparse.eye_array(adata.n_vars, format="csr", dtype="f")[others.columns]
     if isinstance(source.matrix, np.ndarray):
         result = result.toarray()
