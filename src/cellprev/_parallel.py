@@ -1,9 +1,11 @@
-"""Run work that releases the GIL on every core."""
+"""Run work that releases the GIL on the cores that the process was given."""
 
 import os
+import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
@@ -15,16 +17,62 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_THREADS = 8  # each thread holds a block of cells or a fold in memory
+AHEAD_PER_THREAD = 4  # results that may wait for a slow caller
+
+
+def n_threads() -> int:
+    """Count the cores that the affinity, the container's quota and `OMP_NUM_THREADS` allow."""
+    from joblib import cpu_count
+
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cpu_count(), MAX_THREADS, int(asked) if asked.isdecimal() and int(asked) else MAX_THREADS)
+
+
+class _SharedLimits:
+    """Holds BLAS to one thread while any pool runs. The first to enter saves the settings, and the last restores them.
+
+    A plain context manager would restore the limit that an overlapping call had set.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.n_pools = 0
+        self.stack = ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.n_pools:
+                # scikit-learn swaps the warning filters as it works, which threads could leave in disorder.
+                self.stack.enter_context(warnings.catch_warnings())
+                self.stack.enter_context(threadpool_limits(1, "blas"))
+            self.n_pools += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.n_pools -= 1
+            if not self.n_pools:
+                self.stack.close()
+
+
+one_blas_thread = _SharedLimits()
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
     """Yield `function` of each item, in order, with a progress bar if it takes long."""
-    if len(items) == 1:
-        yield function(items[0])
+    if len(items) <= 1:
+        yield from map(function, items)
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # scikit-learn swaps the warning filters as it works, which threads could leave in disorder.
-    with warnings.catch_warnings(), threadpool_limits(1), ExitStack() as stack:
-        pool = ThreadPoolExecutor(min(cores, MAX_THREADS))
+    yield from progress(_in_threads(function, items, n_threads()), title, len(items))
+
+
+def _in_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> Iterator[R]:
+    with one_blas_thread, ExitStack() as stack:
+        pool = ThreadPoolExecutor(size)
         stack.callback(pool.shutdown, cancel_futures=True)
-        yield from progress(pool.map(function, items), title, len(items))
+        waiting: deque[Future[R]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > AHEAD_PER_THREAD * size:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
