@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import numpy as np
 import numpyro
@@ -7,9 +9,10 @@ from numpy.testing import assert_allclose
 from numpyro import distributions as dist
 from numpyro.infer import MCMC, NUTS
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
 from cellprev import core
+from cellprev.core import _coefficients, _collapsed, _modes
 
 
 def brute_force(confusion, counts, prevalence, rates, labelled=False):
@@ -39,6 +42,9 @@ def assert_agrees(posterior, expected):
         ([[16, 4], [3, 12]], [22, 8], 0.1, 0.1),
         ([[9, 3, 0], [1, 4, 8]], [5, 7, 13], 1.0, 1.0),
         ([[12, 1], [2, 9], [0, 0]], [9, 16], [1, 2, 1], 1.0),
+        ([[9, 3, 0], [1, 4, 8]], [5, 0, 1], 1.0, 1.0),
+        ([[12, 1], [2, 9], [0, 0]], [9, 16], [1, 1, 4], 1.0),  # these two cannot be collapsed
+        ([[16, 4], [3, 12]], [21.5, 8.5], 1.0, 1.0),
     ],
 )
 def test_agrees_with_brute_force(confusion, counts, alpha, beta):
@@ -48,6 +54,92 @@ def test_agrees_with_brute_force(confusion, counts, alpha, beta):
     # A sparse prior has long tails, whose spread takes more draws to measure.
     posterior = core.posterior(confusion, [counts] * (16 if beta < 0.5 else 1), alpha=alpha, beta=beta, n_draws=3000)
     assert_agrees(posterior, brute_force(confusion, counts, prevalence, rates))
+
+
+def exact_cells_of_first_type(rows, counts):
+    """Sum over every way of sharing each output's cells between two types, under flat prevalences."""
+    logs = np.zeros(1)
+    for (first, second), count in zip(rows.T, counts, strict=True):
+        own = np.arange(count + 1)
+        terms = gammaln(first + own) - gammaln(1 + own) + gammaln(second + count - own) - gammaln(1 + count - own)
+        shifted = np.full((count + 1, len(logs) + count), -np.inf)
+        for number, term in enumerate(terms):
+            shifted[number, number : number + len(logs)] = logs + term
+        logs = np.logaddexp.reduce(shifted)
+    cells = np.c_[np.arange(len(logs)), np.arange(len(logs))[::-1]]
+    return softmax(logs + (gammaln(1 + cells) - gammaln(rows.sum(1) + cells)).sum(1))
+
+
+@pytest.mark.parametrize(("n_outputs", "n_first", "n_second"), [(20, 2, 2), (30, 1, 2), (12, 3, 0), (3, 40, 5)])
+def test_agrees_with_the_exact_posterior_even_where_it_has_two_modes(n_outputs, n_first, n_second):
+    confusion = np.eye(2, n_outputs) * [[n_first], [n_second]]
+    counts = np.r_[400, 300, np.full(n_outputs - 2, 1)]
+    chances = exact_cells_of_first_type(confusion + 1, counts)
+    cells = np.arange(len(chances))
+    grid = np.linspace(0.002, 0.998, 100)
+    expected = stats.beta.cdf(grid[:, None], 1 + cells, 1 + cells[::-1]) @ chances
+
+    posterior = core.posterior(confusion, [counts], n_draws=4000)
+    assert posterior.converged.all()
+    for chain in posterior.draws[0, :, :, 0]:
+        assert_allclose((chain < grid[:, None]).mean(1), expected, atol=0.05)
+    assert_allclose((posterior.draws[..., 0].ravel() < grid[:, None]).mean(1), expected, atol=0.02)
+    if n_outputs >= 20:  # no chain could cross this valley
+        assert np.diff(expected)[45:55].sum() < 1e-6
+        assert 0.02 < expected[50] < 0.98
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_collapsed_density_is_that_of_sums_of_negative_binomials(seed):
+    rng = np.random.default_rng(seed)
+    rows, alpha = rng.gamma(0.5, 40, (9, 6)) + 0.1, rng.uniform(0.2, 3, 9)
+    ratios = rng.lognormal(0, 1, 9)
+    counts = rng.poisson(ratios @ rows) * [0, 1, 1, 1, 1, 1]
+
+    def expected(ratios):
+        total = (alpha * np.log(ratios)).sum()
+        for shapes, count in zip(rows.T, counts, strict=True):
+            masses = stats.nbinom.pmf(np.arange(count + 1)[:, None], shapes, 1 / (1 + ratios))
+            total += np.log(functools.reduce(np.convolve, masses.T)[count])
+        return total
+
+    model = _collapsed.collapse(alpha, rows, counts)
+    assert _collapsed.log_density(model, ratios) == pytest.approx(expected(ratios), abs=1e-8)
+
+
+def test_the_integral_agrees_with_the_recursion_or_declines():
+    rng, n_answered = np.random.default_rng(0), 0
+    for _ in range(200):
+        shapes, odds = rng.lognormal(rng.uniform(0, 7), 2, 5), rng.lognormal(rng.uniform(-1, 3), 2, 5)
+        count = int(np.clip(shapes @ odds, 1, 10**6))
+        if count < 10**6:
+            chances = 0.7 * odds / (1 + odds)
+            integral = _coefficients.by_integration(shapes, chances, count, 0.7)
+            if not np.isnan(integral):
+                n_answered += 1
+                assert integral == pytest.approx(_coefficients.by_recursion(shapes, chances, count), abs=1e-7)
+    assert n_answered > 80
+
+
+def test_the_steering_gradient_is_close_to_the_exact_one():
+    rng = np.random.default_rng(0)
+    confusion = rng.multinomial(rng.integers(5, 300, 10), noisy(10, 0.8))
+    model = _collapsed.collapse(np.ones(10), confusion + 1.0, rng.integers(20, 500, 10))
+    frames = _modes.find_frames(model)
+    root = frames.roots[0]
+    position = frames.centres[0] + root @ rng.normal(size=10)
+    above, below = (
+        np.array([_modes.log_posterior(model, frames.coordinates, position + size * step) for step in root])
+        for size in (1e-4, -1e-4)
+    )
+    gradient = root @ _modes.gradient(model, frames.coordinates, position)
+    assert_allclose(gradient, (above - below) / 2e-4, rtol=0.05, atol=0.05)
+
+
+def test_samples_keep_their_order_when_only_some_can_be_collapsed():
+    counts = [[900, 100], [100.5, 899.5], [500, 500], [0, 0]]
+    posterior = core.posterior([[9000, 0], [0, 9000]], counts)
+    assert_allclose(posterior.mean[:, 0], [0.9, 0.1, 0.5, 0.5], atol=0.03)
 
 
 def test_logistic_normal_prior_agrees_with_brute_force():

@@ -10,6 +10,9 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Sums may be reordered, so that loops use the processor's vectors. Infinities and NaN keep their meaning.
+ARITHMETIC = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
+
 
 @cache
 def _stand_in_cache() -> TemporaryDirectory[str] | None:

@@ -1,26 +1,21 @@
 """The paper's Bayesian quantifier."""
 
-import math
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import Seed, choice, concentration, confusion_and_counts
 from .._parallel import thread_map
-from ._draws import Posterior, check_sampling, convergence, until_converged
+from ._collapsed import can_collapse, collapse
+from ._draws import Chains, Posterior, Schedule, check_sampling, convergence, until_converged
 from ._estimators import rates
-from ._mixture import TINY
+from ._joint_em import joint_em
+from ._jumping import sample_collapsed
 
-BATCH_ENTRIES = 2**15  # of the confusion matrices of a batch's chains; more would not stay in the processor's cache
-MAX_BATCH_SIZE = 4
-
-
-class Mode(NamedTuple):
-    """A joint maximum, for each sample."""
-
-    prevalence: np.ndarray
-    rates: np.ndarray
+if TYPE_CHECKING:
+    from ._whole import WholeSampler
 
 
 def _priors(
@@ -37,25 +32,6 @@ def _priors(
     return rescaled | {"sigma": scale}
 
 
-def _joint_em(
-    type_pseudocounts: np.ndarray, rate_pseudocounts: np.ndarray, counts: np.ndarray, *, tolerance: float, max_iter: int
-) -> Mode:
-    """Run EM on the prevalences and the rates together."""
-    n_types = len(type_pseudocounts)
-    prevalence = np.full((len(counts), n_types), 1 / n_types)
-    matrix = rates(rate_pseudocounts + 1e-3)
-    for _ in range(max_iter):
-        joint = prevalence[:, :, None] * matrix
-        frequencies = joint.sum(axis=1) + TINY
-        expected_cells = joint * (counts / frequencies)[:, None]
-        previous = prevalence
-        prevalence = rates(type_pseudocounts + expected_cells.sum(axis=2))
-        matrix = rates(rate_pseudocounts + expected_cells)
-        if np.abs(prevalence - previous).max() < tolerance:
-            break
-    return Mode(prevalence, matrix)
-
-
 def _cell_fractions(
     counts: np.ndarray, prevalence: np.ndarray, matrix: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
@@ -69,97 +45,67 @@ def _cell_fractions(
 
 
 class _Sampler:
-    """Runs the samples' chains in batches of one shape, and remembers where each chain stopped."""
+    """Runs each sample on the collapsed model if that is possible, and otherwise on the whole one."""
 
     def __init__(
         self,
         confusion: np.ndarray,
         counts: np.ndarray,
         priors: dict[str, np.ndarray],
+        schedule: Schedule,
         *,
-        n_chains: int,
-        n_draws: int,
-        n_warmup: int,
         keep_confusion: bool,
         rng: np.random.Generator,
     ) -> None:
-        n_types, n_outputs = confusion.shape[-2:]
-        self.confusions = np.broadcast_to(confusion, (len(counts), n_types, n_outputs))
+        self.confusions = np.broadcast_to(confusion, (len(counts), *confusion.shape[-2:]))
         self.counts = counts
         self.priors = priors
-        self.n_chains = n_chains
-        self.n_draws = n_draws
-        self.n_warmup = n_warmup
+        self.schedule = schedule
         self.keep_confusion = keep_confusion
         self.rng = rng
-        self.spacing = check_sampling(n_chains, n_draws)
-        self.positions = rng.normal(0, 0.5, (len(counts), n_chains, n_types, 1 + n_outputs)).astype(np.float32)
-        room = np.clip(BATCH_ENTRIES / (n_chains * n_types * n_outputs), 1, MAX_BATCH_SIZE)
-        self.batch_size = 2 ** math.floor(math.log2(room))  # a power of two, so that few shapes are compiled
+        self.is_collapsed = np.array(
+            ["sigma" not in priors and can_collapse(*self._model(sample)) for sample in range(len(counts))]
+        )
+
+    def _model(self, sample: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.priors["alpha"], self.confusions[sample] + self.priors["beta"], self.counts[sample]
+
+    @cached_property
+    def _whole(self) -> "WholeSampler":
+        from ._whole import WholeSampler
+
+        return WholeSampler(self.confusions, self.counts, self.priors, self.schedule)
 
     def run(self, samples: np.ndarray, effort: int) -> dict[str, np.ndarray]:
-        """Return the fields of a `Posterior` for these samples."""
-        batches = np.split(samples, np.arange(self.batch_size, len(samples), self.batch_size))
+        """Return the fields of a `Posterior` for these ascending samples."""
+        batches = list(samples[self.is_collapsed[samples], None])
+        if len(batches) < len(samples):
+            batches += self._whole.batches(samples[~self.is_collapsed[samples]])
         jobs = list(zip(batches, self.rng.spawn(len(batches)), strict=True))
-        parts = list(thread_map(lambda job: self._run_batch(*job, effort=effort), jobs, "Sampling"))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        finished = thread_map(lambda job: self._run_batch(*job, effort=effort), jobs, "Sampling")
+        parts = [fields for batch in finished for fields in batch]
+        order = np.concatenate(batches).argsort()
+        return {name: np.stack([parts[place][name] for place in order]) for name in parts[0]}
 
-    def _pack(self, array: np.ndarray) -> np.ndarray:
-        """Join the axes `(samples, chains)` into one, filling the batch with repeats."""
-        return np.resize(array, (self.batch_size * self.n_chains, *array.shape[2:]))
+    def _run_batch(self, samples: np.ndarray, rng: np.random.Generator, *, effort: int) -> list[dict[str, np.ndarray]]:
+        if self.is_collapsed[samples[0]]:
+            found = [sample_collapsed(collapse(*self._model(samples[0])), self.schedule, effort, rng)]
+        else:
+            found = self._whole.run(samples, effort, rng)
+        return [self._fields(self.counts[sample], chains, rng) for sample, chains in zip(samples, found, strict=True)]
 
-    def _pack_per_sample(self, array: ArrayLike) -> np.ndarray:
-        """Pack an array that is the same for all the chains of a sample."""
-        return self._pack(np.repeat(np.asarray(array)[:, None], self.n_chains, axis=1))
-
-    def _unpack(self, array: np.ndarray, n_samples: int) -> np.ndarray:
-        """Undo `_pack`."""
-        return np.asarray(array).reshape(self.batch_size, self.n_chains, *array.shape[1:])[:n_samples]
-
-    def _run_batch(self, samples: np.ndarray, rng: np.random.Generator, *, effort: int) -> dict[str, np.ndarray]:
-        import jax
-
-        from ._hmc import run_chains
-        from ._whitening import Target, Whitening, whiten
-
-        alpha = self.priors["alpha"]
-        counts = self.counts[samples]
-        row_concentrations = self.confusions[samples] + self.priors["beta"]
-        centre = _joint_em(alpha, row_concentrations, counts, tolerance=1e-6, max_iter=300)
-        whitenings = [
-            whiten(alpha, row_concentrations[i], counts[i], centre.prevalence[i], centre.rates[i])
-            for i in range(len(samples))
-        ]
-        target = Target(
-            whitening=Whitening._make(self._pack_per_sample(field) for field in zip(*whitenings, strict=True)),
-            confusion=self._pack_per_sample(self.confusions[samples]),
-            counts=self._pack_per_sample(counts),
-            priors=self.priors,
-        )
-        with jax.enable_x64(True):
-            key = jax.random.key(rng.integers(2**31))
-            start = self._pack(self.positions[samples])
-            end, trace = run_chains(
-                key, start, target, self.n_warmup, effort, n_draws=self.n_draws, spacing=self.spacing
-            )
-            self.positions[samples] = self._unpack(end, len(samples))
-            draws = rates(self._unpack(trace.prevalence, len(samples)).astype(float))
-            rate_draws = self._unpack(trace.rates, len(samples))
-            n_divergences = self._unpack(trace.n_divergences, len(samples))
-
-        # The rates were kept at the last draw of each stretch of `spacing`.
-        stretch_starts = np.arange(0, self.n_draws, self.spacing)
-        kept = np.minimum(stretch_starts + self.spacing, self.n_draws) - 1
-        cell_draws = [_cell_fractions(counts[i], draws[i][:, kept], rate_draws[i], rng) for i in range(len(samples))]
+    def _fields(self, counts: np.ndarray, chains: Chains, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        draws = rates(chains.abundances)
+        kept = zip(draws[:, self.schedule.kept], chains.rates, strict=True)
         fields = {
             "draws": draws,
-            "cell_draws": np.stack(cell_draws),
-            "divergences": n_divergences.sum(axis=1),
-            "confusion": rate_draws.mean(axis=(1, 2), dtype=float),
-            **convergence(draws),
+            "cell_draws": np.stack([_cell_fractions(counts, prevalence, matrix, rng) for prevalence, matrix in kept]),
+            "divergences": np.array(chains.n_divergences),
+            "confusion": chains.rates.mean(axis=(0, 1), dtype=float),
+            **{name: values[0] for name, values in convergence(draws[None]).items()},
         }
         if self.keep_confusion:
-            fields["confusion_draws"] = rate_draws
+            fields["confusion_draws"] = chains.rates
         return fields
 
 
@@ -218,9 +164,7 @@ def posterior(
         confusion,
         counts,
         _priors(confusion.shape[-2:], alpha, beta, prior, sigma),
-        n_chains=n_chains,
-        n_draws=n_draws,
-        n_warmup=n_warmup,
+        Schedule(n_chains, int(n_draws), int(n_warmup), check_sampling(n_chains, n_draws)),
         keep_confusion=keep_confusion,
         rng=np.random.default_rng(rng),
     )
@@ -253,7 +197,7 @@ def posterior_mode(
         return np.stack([_logistic_normal_mode(confusion, row, priors) for row in counts])
     if min(priors["alpha"].min(), priors["beta"].min()) < 1:
         raise ValueError("With `alpha` or `beta` under 1 the density is unbounded. Use the posterior mean.")
-    mode = _joint_em(priors["alpha"] - 1, confusion + priors["beta"] - 1, counts, tolerance=1e-10, max_iter=50_000)
+    mode = joint_em(priors["alpha"] - 1, confusion + priors["beta"] - 1, counts, tolerance=1e-10, max_iter=50_000)
     return mode.prevalence
 
 

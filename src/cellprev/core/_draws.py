@@ -12,6 +12,29 @@ from .._checks import choice, proportion
 R_HAT_LIMIT = 1.01
 EFFORTS = (1, 3, 9, 27)  # a fit that misses the limit goes on, with this much work per draw in each round
 MAX_CELL_DRAWS = 250  # for each chain
+DIVERGENCE_THRESHOLD = 1000.0  # of a trajectory's error in the energy
+
+
+class Schedule(NamedTuple):
+    """How many chains run, and for how long."""
+
+    n_chains: int
+    n_draws: int
+    n_warmup: int
+    spacing: int  # of the draws of the rates
+
+    @property
+    def kept(self) -> np.ndarray:
+        """The draws at which the rates are kept: the last of each stretch of `spacing`."""
+        return np.minimum(np.arange(0, self.n_draws, self.spacing) + self.spacing, self.n_draws) - 1
+
+
+class Chains(NamedTuple):
+    """One sample's draws under the paper's model."""
+
+    abundances: np.ndarray  # in proportion to the prevalences, `(n_chains, n_draws, n_types)`
+    rates: np.ndarray  # `(n_chains, n_kept, n_types, n_outputs)`
+    n_divergences: int
 
 
 class Interval(NamedTuple):

@@ -1,11 +1,11 @@
-"""Hamiltonian Monte Carlo for the paper's model, on many samples and chains at once.
+"""Hamiltonian Monte Carlo on all the parameters of the paper's model, where they cannot be collapsed.
 
 The chains run in the coordinates of `_whitening`, and take their leapfrog steps in lockstep. Every array has one
 entry for each chain along its first axis.
 """
 
 # blackjax's kernel has one precision for the energy and the gradient. In double precision it is slower than this one
-# from 30 types on, and in single precision it does not converge on large biopsies. docs/speed.md has the figures.
+# from 30 types on, and in single precision it does not converge on large biopsies.
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ._draws import DIVERGENCE_THRESHOLD
 from ._whitening import Target, constrain, potential_energy
 
 TRAJECTORY_LENGTH = 2.0  # on average, in posterior standard deviations
 MAX_LEAPFROG_STEPS = 32
 INITIAL_STEP_SIZE = 0.25
 TARGET_REJECTION_RATE = 0.2
-DIVERGENCE_THRESHOLD = 1000.0  # of the error in the energy
 
 _CHAIN_AXES: Any = (0, Target._make([0, 0, 0, None]))  # all chains share the priors
 _energies = jax.vmap(potential_energy, _CHAIN_AXES)
