@@ -149,8 +149,8 @@ def _draw_parameters(
     rates: np.ndarray,
 ) -> None:
     """Fill in the abundances at each position, and the rates at the last of each stretch of `spacing`."""
-    joint = np.empty(model.columns.shape)
-    n_outputs, n_types = joint.shape
+    n_outputs, n_types = model.columns.shape
+    joint = np.empty((n_outputs, n_types))
     for draw in range(len(positions)):
         draw_joint(model, to_ratios(coordinates, positions[draw])[0], rng, joint)
         for output in range(n_outputs):

@@ -105,7 +105,7 @@ def _precision(model: Collapsed, ratios: np.ndarray) -> np.ndarray:
 
 
 def _peaks(model: Collapsed) -> list[np.ndarray]:
-    """Climb from an even composition, and with each weak type in turn taking a large share. Return the peaks, best first."""
+    """Return the peaks, best first. The climbs start from even shares, and with a large one for each small type."""
     n_cells = model.counts.sum() + model.alpha.sum()
     even = np.full(len(model.alpha), n_cells / model.row_totals.sum())
     peaks = [_climb(model, n_cells / len(even) / model.row_totals)]
