@@ -7,9 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+VECTOR_WIDTH = 8  # a loop over a multiple of this many numbers runs up to twice as fast
 # Sums may be reordered, so that loops use the processor's vectors. Infinities and NaN keep their meaning.
 ARITHMETIC = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
 
@@ -44,3 +46,11 @@ def compiled(**options: Any) -> Callable[[F], F]:
             return numba.njit(cache=True, nogil=True, **options)(function)
 
     return decorate
+
+
+def padded(matrix: np.ndarray) -> np.ndarray:
+    """Return a copy with columns of zeros added, up to a multiple of `VECTOR_WIDTH`."""
+    n_rows, n_columns = matrix.shape
+    result = np.zeros((n_rows, n_columns + -n_columns % VECTOR_WIDTH), matrix.dtype)
+    result[:, :n_columns] = matrix
+    return result

@@ -1,15 +1,17 @@
 """Run work that releases the GIL on the cores that the process was given."""
 
 import os
+import sys
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ._messages import progress
 
@@ -28,6 +30,12 @@ def n_threads() -> int:
     return min(cpu_count(), MAX_THREADS, int(asked) if asked.isdecimal() and int(asked) else MAX_THREADS)
 
 
+@lru_cache(1)
+def _libraries(_n_modules: int) -> ThreadpoolController:
+    """Looking for the libraries is slow, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
 class _SharedLimits:
     """Holds BLAS to one thread while any pool runs. The first to enter saves the settings, and the last restores them.
 
@@ -44,7 +52,7 @@ class _SharedLimits:
             if not self.n_pools:
                 # scikit-learn swaps the warning filters as it works, which threads could leave in disorder.
                 self.stack.enter_context(warnings.catch_warnings())
-                self.stack.enter_context(threadpool_limits(1, "blas"))
+                self.stack.enter_context(_libraries(len(sys.modules)).limit(limits=1, user_api="blas"))
             self.n_pools += 1
 
     def __exit__(self, *_: object) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .linear import factor_scores, group_means, solve_low_rank
+from .linear import factor_scores, group_means, mean_squares, solve_low_rank
 from .profiles import N_FACTORS, Profiles
 
 N_ROUNDS = 4
@@ -83,7 +83,7 @@ class MarkerModel(NamedTuple):
         n_types = len(self.means)
         for _ in range(N_ROUNDS):
             observed = group_means(cells, labels, n_types)
-            variance = (((cells - observed[labels]) ** 2).mean(0) + self.variance) / 2
+            variance = (mean_squares(cells - observed[labels]) + self.variance) / 2
             platform = _fit_platform(self.means, observed, np.bincount(labels, minlength=n_types), variance)
             residuals = cells - platform.means[labels]
             factors = np.c_[self.factors, residuals.T @ factor_scores(residuals, N_FACTORS)]

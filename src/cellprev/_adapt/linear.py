@@ -3,13 +3,29 @@
 import numpy as np
 from scipy import sparse
 
+from .._classify import unsigned
+from .._compiling import compiled
+
 
 def group_sums(x: np.ndarray | sparse.csr_array, groups: np.ndarray, n_groups: int) -> np.ndarray:
     """Return the sum of each group's rows, `(n_groups, n_columns)`."""
-    ones = np.ones(len(groups), np.float32)
-    one_hot = sparse.csr_array((ones, (groups, np.arange(len(groups)))), shape=(n_groups, len(groups)))
-    sums = one_hot @ x
-    return sums.toarray() if sparse.issparse(sums) else sums
+    if isinstance(x, np.ndarray):
+        ones = np.ones(len(groups), np.float32)
+        return sparse.csr_array((ones, (groups, np.arange(len(groups)))), shape=(n_groups, len(groups))) @ x
+    sums = np.zeros((n_groups, x.shape[1]), x.dtype)
+    _add_rows(x.indptr, unsigned(x.indices), x.data, groups.astype(np.intp), sums)
+    return sums
+
+
+@compiled()
+def _add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
+    """Several times as fast as a product of two sparse matrices."""
+    for cell in range(len(groups)):
+        row = out[groups[cell]]
+        genes = indices[indptr[cell] : indptr[cell + 1]]
+        values = data[indptr[cell] :]
+        for entry in range(len(genes)):
+            row[genes[entry]] += values[entry]
 
 
 def group_means(x: np.ndarray | sparse.csr_array, groups: np.ndarray, n_groups: int) -> np.ndarray:
@@ -18,9 +34,14 @@ def group_means(x: np.ndarray | sparse.csr_array, groups: np.ndarray, n_groups: 
     return group_sums(x, groups, n_groups) / sizes[:, None]
 
 
+def mean_squares(x: np.ndarray) -> np.ndarray:
+    """Return the mean square of each column."""
+    return np.einsum("ij,ij->j", x, x) / len(x)
+
+
 def unit_rows(x: np.ndarray) -> np.ndarray:
     """Scale each row to a length of one."""
-    return x / (np.sqrt(np.einsum("ij,ij->i", x, x))[:, None] + 1e-9)
+    return x * (1 / (np.sqrt(np.einsum("ij,ij->i", x, x))[:, None] + 1e-9))
 
 
 def factor_scores(residuals: np.ndarray, n_factors: int) -> np.ndarray:
@@ -31,10 +52,11 @@ def factor_scores(residuals: np.ndarray, n_factors: int) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
     n_cells, n_genes = residuals.shape
-    variance = (residuals**2).mean(0)
-    standardised = residuals / np.sqrt((variance + variance.mean() + 1e-12) * n_cells)
+    variance = mean_squares(residuals)
+    padded_variance = variance + variance.mean() + 1e-12
+    standardised = residuals * (padded_variance * n_cells) ** -0.5
     scores, singular_values, _ = randomized_svd(standardised, n_factors, n_iter=2, random_state=0)
-    noise = (1 + np.sqrt(n_genes / n_cells)) ** 2 * (standardised**2).sum(0).mean()
+    noise = (1 + np.sqrt(n_genes / n_cells)) ** 2 * (variance / padded_variance).mean()
     signal_share = (1 - noise / (singular_values**2 + 1e-12)).clip(0)
     return (scores * np.sqrt(signal_share / n_cells)).astype(np.float32)
 

@@ -6,6 +6,7 @@ So only large differences count, and they are set against the markers that the t
 
 import numpy as np
 
+from .._compiling import ARITHMETIC, compiled
 from .linear import group_means
 
 FLOOR = 0.5  # counts in 10,000, added before the logarithm. Below it, a mean is mostly noise
@@ -58,10 +59,6 @@ def _size_factors(types: np.ndarray, populations: np.ndarray) -> np.ndarray:
     return np.median(ratios, axis=1, keepdims=True)
 
 
-def _excess(differences: np.ndarray, threshold: float) -> np.ndarray:
-    return np.maximum(differences - np.float32(threshold), 0).sum(-1)
-
-
 def _mismatch(type_logs: np.ndarray, population_logs: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """Average the share of a type's markers that a population lacks, and that of its own which the type lacks.
 
@@ -71,15 +68,31 @@ def _mismatch(type_logs: np.ndarray, population_logs: np.ndarray, kinds: np.ndar
     kind_logs = group_means(population_logs, kinds, kinds.max() + 1)
     population_background = np.quantile(kind_logs, POPULATION_BACKGROUND, axis=0, method="lower")
     population_background = np.minimum(population_background, type_logs.max(0) + np.float32(FOREIGN))
-    background = np.minimum(type_background, population_background)
-    rows = []
-    for logs in population_logs:
-        in_both = np.minimum(logs, type_logs)
-        lacked = _excess(type_logs - np.maximum(logs, type_background), SWITCHED)
-        kept = _excess(in_both - type_background, SHARED)
-        gained = _excess(logs - np.maximum(type_logs, population_background), SWITCHED)
-        explained = _excess(in_both - background, SHARED)
-        lacked_share = lacked / (lacked + kept + PRIOR_AGREEMENT)
-        gained_share = gained / (gained + explained + PRIOR_AGREEMENT)
-        rows.append((lacked_share + gained_share) / 2)
-    return np.array(rows)
+    arrays = type_logs, population_logs, type_background, population_background
+    return _shares_apart(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+
+@compiled(**ARITHMETIC)
+def _shares_apart(
+    type_logs: np.ndarray, population_logs: np.ndarray, type_background: np.ndarray, population_background: np.ndarray
+) -> np.ndarray:
+    result = np.empty((len(population_logs), len(type_logs)), np.float32)
+    switched = np.float32(SWITCHED)
+    shared = np.float32(SHARED)
+    zero = np.float32(0)
+    for population in range(len(population_logs)):
+        for label in range(len(type_logs)):
+            lacked = kept = gained = explained = zero
+            for gene in range(len(type_background)):
+                own = population_logs[population, gene]
+                typical = type_logs[label, gene]
+                in_both = min(own, typical)
+                background = min(type_background[gene], population_background[gene])
+                lacked += max(typical - max(own, type_background[gene]) - switched, zero)
+                kept += max(in_both - type_background[gene] - shared, zero)
+                gained += max(own - max(typical, population_background[gene]) - switched, zero)
+                explained += max(in_both - background - shared, zero)
+            lacked_share = lacked / (lacked + kept + PRIOR_AGREEMENT)
+            gained_share = gained / (gained + explained + PRIOR_AGREEMENT)
+            result[population, label] = (lacked_share + gained_share) / 2
+    return result

@@ -62,9 +62,9 @@ def _mismatch_by_parts(x: sparse.csr_array, profiles: Profiles, clusters: np.nda
     is_large = sizes >= MIN_PART_CELLS
     if not is_large.any():
         return np.zeros(n_clusters)
-    kept = is_large[parts]
     sizes = sizes[is_large]
-    means = group_means(x[kept], (np.cumsum(is_large) - 1)[parts[kept]], len(sizes))
+    judged = np.where(is_large, np.cumsum(is_large) - 1, len(sizes))  # the scraps go together, last
+    means = group_means(x, judged[parts], len(sizes) + 1)[:-1]
     relative = _relative(marker_mismatch(profiles.means, means, sizes), profiles)
     owners = keys[is_large] % n_clusters
     n_judged = np.bincount(owners, sizes, n_clusters)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
+from .._parallel import one_blas_thread
 from .discriminant import MarkerModel
-from .linear import group_means, unit_rows
+from .linear import group_means, mean_squares, unit_rows
 from .mismatch import marker_mismatch
 from .novelty import beyond_donors, cluster_novelty
 from .profiles import Profiles
@@ -80,9 +81,9 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
     on_markers = unit_rows(scaled[:, is_marker])
 
     centre = scaled.mean(0)
-    variance = scaled.var(0)
-    weights = 1 / np.sqrt(variance + variance.mean() + 1e-12)
     scaled -= centre
+    variance = mean_squares(scaled)
+    weights = 1 / np.sqrt(variance + variance.mean() + 1e-12)
     scaled *= weights
     n_components = int(np.clip(n_cells // CELLS_PER_COMPONENT, 1, min(N_COMPONENTS, len(genes))))
     components = randomized_svd(scaled, n_components, n_iter=3, random_state=seed)[2].T
@@ -90,7 +91,8 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
 
     n_distinct = len(np.unique(embedding[:, 0]))
     n_clusters = int(np.clip(np.sqrt(n_cells) / 2, 1, min(MAX_CLUSTERS, n_distinct)))
-    clusters = KMeans(n_clusters, n_init=1, random_state=seed).fit_predict(embedding)
+    with one_blas_thread:  # scikit-learn sets such a limit, which an overlapping call could leave in place
+        clusters = KMeans(n_clusters, n_init=1, random_state=seed).fit_predict(embedding)
     clusters = np.unique(clusters, return_inverse=True)[1]
     sizes = np.bincount(clusters)
     mismatch = marker_mismatch(profiles.means, group_means(x, clusters, len(sizes)), sizes)

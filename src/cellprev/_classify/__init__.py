@@ -5,7 +5,7 @@ from .centroids import Centroids, Residuals, TypeResiduals
 from .classifier import MAX_LOST_VARIANCE, Classifier, Scan, SklearnModel
 from .forest import Forest
 from .network import Network
-from .normalise import detections, normalised, read_normalised
+from .normalise import detections, normalised, read_normalised, unsigned
 from .projection import PROJECTION_CELLS, TARGET_SUM, Projection, fit_projection, sparse_product
 from .recipes import BUILT_IN, recipe_for
 from .training import TrainingSet, order_by_content, subsample
@@ -34,4 +34,5 @@ __all__ = [
     "recipe_for",
     "sparse_product",
     "subsample",
+    "unsigned",
 ]

@@ -13,7 +13,7 @@ from .._messages import logger
 from .._parallel import thread_map
 from ..core import reweighted
 from .centroids import RESIDUAL_STEP, Centroids, Residuals
-from .normalise import detections
+from .normalise import Tally
 from .padding import broad_genes, padded_groups, sizeable
 from .projection import Projection, Projector
 
@@ -213,10 +213,11 @@ class Classifier:
     def _scan_block(
         self, projector: Projector, samples: np.ndarray, block: sparse.csr_array, rows: np.ndarray
     ) -> _Block:
-        features = projector(block)
-        cells = self._predict(features, is_empty=(features == -projector.offset).all(1))
         present, groups = np.unique(samples[rows], return_inverse=True)
-        return _Block(cells, present, detections(block, groups, len(present)))
+        tally = Tally(groups, np.zeros((len(present), block.shape[1]), np.int32))
+        features = projector(block, tally)
+        cells = self._predict(features, is_empty=(features == -projector.offset).all(1))
+        return _Block(cells, present, tally.counts)
 
     def _predict(self, features: np.ndarray, is_empty: np.ndarray) -> Predictions:
         probabilities = np.zeros((len(features), len(self.types)), np.float32)

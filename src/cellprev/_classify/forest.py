@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._compiling import compiled
 
-LANES = 8
+LEVELS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -97,20 +97,33 @@ def _vote(
     vote_types: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    # Several cells descend together, without branching, so that the processor overlaps their reads.
-    nodes = np.empty(LANES, np.uint32)
+    # All cells descend together, without branching, so that the processor overlaps their reads.
+    # Unsigned indices spare a test for negative ones.
+    n_cells, n_features = x.shape
+    values = x.ravel()
+    branches = children.ravel()
+    moving = np.empty(n_cells, np.uint32)
+    nodes = np.empty(n_cells, np.uint32)
+    leaves = np.empty(n_cells, np.uint32)
     for root in roots:
-        for first in range(0, len(x), LANES):
-            cells = x[first : first + LANES]
-            moved = True
-            nodes[:] = root
-            while moved:
-                moved = False
-                for lane in range(len(cells)):
-                    node = nodes[lane]
-                    goes_right = cells[lane, np.uint32(feature[node])] > threshold[node]
-                    nodes[lane] = children[node, np.uint32(goes_right)]
-                    moved |= nodes[lane] != node
-            for lane in range(len(cells)):
-                for vote in range(vote_starts[nodes[lane]], vote_starts[nodes[lane] + 1]):
-                    shares[first + lane, vote_types[vote]] += votes[vote]
+        for cell in range(n_cells):
+            moving[cell] = cell
+            nodes[cell] = root
+        n_moving = n_cells
+        while n_moving:
+            for _ in range(LEVELS_AT_ONCE):
+                for place in range(n_moving):
+                    node = np.uint64(nodes[place])
+                    goes_right = values[np.uint64(moving[place] * n_features + feature[node])] > threshold[node]
+                    nodes[place] = branches[node + node + np.uint64(goes_right)]
+            end = np.uint64(0)
+            for place in range(n_moving):
+                reached = nodes[place]
+                leaves[moving[place]] = reached
+                nodes[end] = reached
+                moving[end] = moving[place]
+                end += np.uint64((children[reached, 0] != reached) & (children[reached, 1] != reached))
+            n_moving = np.int64(end)
+        for cell in range(n_cells):
+            for vote in range(vote_starts[leaves[cell]], vote_starts[leaves[cell] + 1]):
+                shares[cell, np.uint32(vote_types[np.uint32(vote)])] += votes[np.uint32(vote)]

@@ -1,12 +1,20 @@
 """One pass over sparse rows that picks genes, scales each cell and counts the genes detected."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._compiling import compiled
 from .._input import Expression
+
+
+class Tally(NamedTuple):
+    """Where to count the cells that express each gene, by group."""
+
+    groups: np.ndarray  # of each cell
+    counts: np.ndarray  # `(n_groups, n_columns)`
 
 
 def read_normalised(
@@ -24,7 +32,12 @@ def _all_genes(
 
 
 def normalised(
-    block: sparse.csr_array, columns: np.ndarray, counted: np.ndarray, width: int, target_sum: float
+    block: sparse.csr_array,
+    columns: np.ndarray,
+    counted: np.ndarray,
+    width: int,
+    target_sum: float,
+    tally: Tally | None = None,
 ) -> sparse.csr_array:
     """Scale each cell's `counted` columns to `target_sum`, and move each column to its place in `columns`.
 
@@ -34,7 +47,7 @@ def normalised(
     places = np.empty(block.nnz + 1, starts.dtype)
     values = np.empty(block.nnz + 1, np.float32)
     lookup = np.where(counted, columns, -2).astype(np.int32)
-    _pick(block.indptr, unsigned(block.indices), block.data, lookup, target_sum, starts, places, values)
+    _pick(block.indptr, unsigned(block.indices), block.data, lookup, target_sum, starts, places, values, tally)
     result = sparse.csr_array((values[: starts[-1]], places[: starts[-1]], starts), shape=(block.shape[0], width))
     if np.bincount(columns + 1)[1:].max(initial=0) > 1:
         result.sum_duplicates()
@@ -56,15 +69,21 @@ def _pick(
     starts: np.ndarray,
     places: np.ndarray,
     values: np.ndarray,
+    tally: Tally | None,
 ) -> None:
     end = np.uint64(0)
     for cell in range(len(starts) - 1):
         total = 0.0
         genes = indices[indptr[cell] : indptr[cell + 1]]
         counts = data[indptr[cell] : indptr[cell + 1]]
+        if tally is not None:
+            detected = tally.counts[tally.groups[cell]]
         for entry in range(len(genes)):
-            place = lookup[genes[entry]]
+            gene = genes[entry]
+            place = lookup[gene]
             value = counts[entry]
+            if tally is not None:
+                detected[gene] += value > 0
             total += value * (place > -2)
             # Always written, and kept only if the end moves, which spares a branch.
             places[end] = place

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._compiling import compiled
+from .._compiling import compiled, padded
 from .gene_selection import gene_moments, marker_genes, variable_genes
-from .normalise import normalised, unsigned
+from .normalise import Tally, normalised, unsigned
 
 TARGET_SUM = 1e4
 PROJECTION_CELLS = 8000  # more would hardly change the components
@@ -27,17 +27,18 @@ class Projector(NamedTuple):
     offset: np.ndarray
     lost_variance: float  # the share of the features' variance that went with the missing genes
 
-    def __call__(self, block: sparse.csr_array) -> np.ndarray:
-        """Return the features of unlogged cells, `(n_cells, n_features)`."""
-        picked = normalised(block, self.columns, self.counted, len(self.loadings), self.target_sum)
+    def __call__(self, block: sparse.csr_array, tally: Tally | None = None) -> np.ndarray:
+        """Return the features of unlogged cells, `(n_cells, n_features)`, and add their genes to `tally`."""
+        picked = normalised(block, self.columns, self.counted, len(self.loadings), self.target_sum, tally)
         return sparse_product(picked, np.log(1 + picked.data), self.loadings) - self.offset
 
 
 def sparse_product(pattern: sparse.csr_array, values: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """Multiply the matrix that has `values` in the places of `pattern` by `loadings`, in single precision."""
-    product = np.zeros((pattern.shape[0], loadings.shape[1]), np.float32)
-    _accumulate(pattern.indptr, unsigned(pattern.indices), values, loadings, product)
-    return product
+    wide = padded(loadings)
+    product = np.zeros((pattern.shape[0], wide.shape[1]), np.float32)
+    _accumulate(pattern.indptr, unsigned(pattern.indices), values, wide, product)
+    return product[:, : loadings.shape[1]]
 
 
 @compiled(fastmath={"contract"})

@@ -30,7 +30,7 @@ def _spellings(var: pd.DataFrame) -> list[np.ndarray]:
 
 def _comparable(names: pd.Series) -> np.ndarray:
     """Drop letter case and the versions of Ensembl IDs. A missing name becomes empty."""
-    plain = folded(names.astype(object).where(names.notna(), ""))
+    plain = folded(names.astype(object).where(names.notna(), "").tolist())
     return np.array([ENSEMBL_VERSION.sub(r"\1", name) if name.startswith("ens") else name for name in plain])
 
 

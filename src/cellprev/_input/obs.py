@@ -60,7 +60,8 @@ def text(value: Any) -> str:
 
 def folded(names: Iterable[Any]) -> list[str]:
     """Return the form in which names of types and genes are compared: without letter case or odd spaces."""
-    return [" ".join(unicodedata.normalize("NFKC", text(name)).casefold().split()) for name in names]
+    spelled = (name if isinstance(name, str) else text(name) for name in names)
+    return [" ".join(unicodedata.normalize("NFKC", name).casefold().split()) for name in spelled]
 
 
 def positions(names: Iterable[Any], among: Iterable[Any]) -> np.ndarray:

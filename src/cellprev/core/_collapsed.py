@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compiling import ARITHMETIC, compiled
+from .._compiling import ARITHMETIC, compiled, padded
 from ._coefficients import by_integration, by_recursion
 from ._mixture import TINY
 
 MAX_CELLS = 1_000_000  # of a sample, since the exact density can take a step for each
-VECTOR_WIDTH = 8  # loops over a multiple of this many types run twice as fast
 SADDLE_TOLERANCE = 0.01  # in an output's expected count, before a last Newton step
 
 
@@ -46,7 +45,7 @@ def collapse(alpha: np.ndarray, row_concentration: np.ndarray, counts: np.ndarra
         row_concentration.T,
         counts,
         row_concentration[:, is_seen],
-        np.pad(row_concentration.T[is_seen], [(0, 0), (0, -len(alpha) % VECTOR_WIDTH)]),
+        padded(row_concentration.T[is_seen]),
         counts[is_seen],
     )
     return Collapsed._make(np.array(array, float, order="C") for array in arrays)
