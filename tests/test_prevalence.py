@@ -135,7 +135,7 @@ def test_forest_matches_scikit_learn():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(603, 5)).astype(np.float32)
     forest = RandomForestClassifier(7, min_samples_leaf=3, random_state=0).fit(x[:300], rng.integers(3, size=300))
-    assert_allclose(Forest.from_sklearn(forest).predict_proba(x), forest.predict_proba(x), atol=1e-6)
+    assert_allclose(Forest.from_sklearn(forest.estimators_).predict_proba(x), forest.predict_proba(x), atol=1e-6)
 
 
 def test_projection_matches_dense_arithmetic(query, reference):

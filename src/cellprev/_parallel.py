@@ -7,7 +7,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ContextDecorator, ExitStack
 from functools import lru_cache
 from typing import TypeVar
 
@@ -36,29 +36,30 @@ def _libraries(_n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _SharedLimits:
-    """Holds BLAS to one thread while any pool runs. The first to enter saves the settings, and the last restores them.
+class _SharedLimits(ContextDecorator):
+    """Holds BLAS to one thread while any call needs that. Its idle threads would spin, and slow the pool's down.
 
-    A plain context manager would restore the limit that an overlapping call had set.
+    The first to enter saves the settings, and the last restores them. A plain context manager, such as scikit-learn's,
+    would restore the limit that an overlapping call had set.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.n_pools = 0
+        self.n_users = 0
         self.stack = ExitStack()
 
     def __enter__(self) -> None:
         with self.lock:
-            if not self.n_pools:
+            if not self.n_users:
                 # scikit-learn swaps the warning filters as it works, which threads could leave in disorder.
                 self.stack.enter_context(warnings.catch_warnings())
                 self.stack.enter_context(_libraries(len(sys.modules)).limit(limits=1, user_api="blas"))
-            self.n_pools += 1
+            self.n_users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
-            self.n_pools -= 1
-            if not self.n_pools:
+            self.n_users -= 1
+            if not self.n_users:
                 self.stack.close()
 
 

@@ -2,7 +2,6 @@
 
 from .adapted import fit_adapted
 from .genes import SharedGenes
-from .linear import group_sums
 from .overlap import split_overlapping
 from .populations import novel_populations
 from .profiles import Profiles, fit_profiles
@@ -15,7 +14,6 @@ __all__ = [
     "Survey",
     "fit_adapted",
     "fit_profiles",
-    "group_sums",
     "learn_correction",
     "learn_vocabulary",
     "novel_populations",

@@ -1,31 +1,9 @@
-"""Sums over groups of cells, and covariances of low rank."""
+"""Means over groups of cells, and covariances of low rank."""
 
 import numpy as np
 from scipy import sparse
 
-from .._classify import unsigned
-from .._compiling import compiled
-
-
-def group_sums(x: np.ndarray | sparse.csr_array, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """Return the sum of each group's rows, `(n_groups, n_columns)`."""
-    if isinstance(x, np.ndarray):
-        ones = np.ones(len(groups), np.float32)
-        return sparse.csr_array((ones, (groups, np.arange(len(groups)))), shape=(n_groups, len(groups))) @ x
-    sums = np.zeros((n_groups, x.shape[1]), x.dtype)
-    _add_rows(x.indptr, unsigned(x.indices), x.data, groups.astype(np.intp), sums)
-    return sums
-
-
-@compiled()
-def _add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
-    """Several times as fast as a product of two sparse matrices."""
-    for cell in range(len(groups)):
-        row = out[groups[cell]]
-        genes = indices[indptr[cell] : indptr[cell + 1]]
-        values = data[indptr[cell] :]
-        for entry in range(len(genes)):
-            row[genes[entry]] += values[entry]
+from .._classify import group_sums
 
 
 def group_means(x: np.ndarray | sparse.csr_array, groups: np.ndarray, n_groups: int) -> np.ndarray:

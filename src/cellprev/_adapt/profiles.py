@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from .._classify import detections, subsample
-from .linear import factor_scores, group_means, group_sums
+from .._classify import detections, group_sums, subsample
+from .linear import factor_scores, group_means
 from .mismatch import marker_mismatch
 
 MIN_PROFILE_CELLS = 3  # the mean of fewer would give a cell's expression away

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
-from .._parallel import one_blas_thread
 from .discriminant import MarkerModel
 from .linear import group_means, mean_squares, unit_rows
 from .mismatch import marker_mismatch
@@ -91,8 +90,7 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
 
     n_distinct = len(np.unique(embedding[:, 0]))
     n_clusters = int(np.clip(np.sqrt(n_cells) / 2, 1, min(MAX_CLUSTERS, n_distinct)))
-    with one_blas_thread:  # scikit-learn sets such a limit, which an overlapping call could leave in place
-        clusters = KMeans(n_clusters, n_init=1, random_state=seed).fit_predict(embedding)
+    clusters = KMeans(n_clusters, n_init=1, random_state=seed).fit_predict(embedding)
     clusters = np.unique(clusters, return_inverse=True)[1]
     sizes = np.bincount(clusters)
     mismatch = marker_mismatch(profiles.means, group_means(x, clusters, len(sizes)), sizes)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from .._classify import group_sums
 from .._input import Coded, positions, tally
 from ..core import fit_logistic, rates
-from .linear import group_sums
 
 MIN_RENAMING_CELLS = 3  # labelled cells of one of the atlas's types, from which their word for it is learned
 MIN_KEPT_CELLS = 10  # in the query, for a type that no label speaks for to keep the atlas's name

@@ -5,9 +5,10 @@ from .centroids import Centroids, Residuals, TypeResiduals
 from .classifier import MAX_LOST_VARIANCE, Classifier, Scan, SklearnModel
 from .forest import Forest
 from .network import Network
-from .normalise import detections, normalised, read_normalised, unsigned
+from .normalise import normalised, read_normalised
 from .projection import PROJECTION_CELLS, TARGET_SUM, Projection, fit_projection, sparse_product
 from .recipes import BUILT_IN, recipe_for
+from .sums import detections, group_sums
 from .training import TrainingSet, order_by_content, subsample
 
 __all__ = [
@@ -28,11 +29,11 @@ __all__ = [
     "TypeResiduals",
     "detections",
     "fit_projection",
+    "group_sums",
     "normalised",
     "order_by_content",
     "read_normalised",
     "recipe_for",
     "sparse_product",
     "subsample",
-    "unsigned",
 ]

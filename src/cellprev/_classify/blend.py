@@ -41,18 +41,23 @@ class Blend:
 
 def fit_blend(features: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Blend:
     """Train on cells whose labels `y` take every value from 0 to `n_types - 1`."""
-    from sklearn.ensemble import ExtraTreesClassifier
-
     # One scale for all columns: whitening would raise the noisy last components to the level of the first.
     centre = features.mean(0)
     scale = float(np.sqrt(features.var(0).mean())) or 1.0
     x = (features - centre) / scale
     axes = _forest_axes(x, y)
-    trees = ExtraTreesClassifier(N_TREES, min_samples_leaf=2, max_features=0.3, random_state=int(rng.integers(2**31)))
-    forest = Forest.from_sklearn(trees.fit(x @ axes, y))
+    forest = _fit_forest(np.asfortranarray(x @ axes, np.float32), y, rng)
     network = fit_network(x, y, rng)
     slopes, intercepts = fit_logistic(x, y, y.max() + 1)
     return Blend(centre, scale, network, slopes, intercepts, axes, forest)
+
+
+def _fit_forest(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Forest:
+    from sklearn.tree import ExtraTreeClassifier
+
+    seeds = np.random.RandomState(rng.integers(2**31)).randint(2**31 - 1, size=N_TREES)
+    trees = (ExtraTreeClassifier(min_samples_leaf=2, max_features=0.3, random_state=seed) for seed in seeds)
+    return Forest.from_sklearn(tree.fit(x, y) for tree in trees)
 
 
 def _forest_axes(x: np.ndarray, y: np.ndarray) -> np.ndarray:

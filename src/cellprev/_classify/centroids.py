@@ -29,10 +29,11 @@ class Centroids:
         if self.detection_rates is None or not detected.any():
             return 0.0
         type_counts = np.bincount(predicted, minlength=len(self.means)).astype(np.float32)
-        expected = type_counts @ self.detection_rates * is_measured
+        present = np.flatnonzero(type_counts)
+        expected = type_counts[present] @ self.detection_rates[present] * is_measured
         allowed = FOREIGN_FOLD * expected * detected.sum() / expected.sum()  # at this sample's depth
         lower_bound = detected - 2 * np.sqrt(detected)
-        top_excess = np.sort(lower_bound - allowed)[-FOREIGN_GENES:].clip(0)
+        top_excess = np.sort((lower_bound - allowed).clip(0))[-FOREIGN_GENES:]
         return float(top_excess.mean() / len(predicted))
 
 

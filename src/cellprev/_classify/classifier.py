@@ -168,23 +168,30 @@ class Classifier:
 
         scan = Scan(cells, np.zeros(n_samples), gene_sets, sample_sets)
         scanned = Coded(samples, np.arange(n_samples)).take(rows)
-        for sample, index in zip(scanned.names, scanned.groups(), strict=True):
+
+        def foreign_score(job: tuple[int, np.ndarray]) -> float:
+            sample, index = job
             genes = scan.gene_set(sample).column_genes
             is_shared = genes >= 0
-            is_measured = np.bincount(genes[is_shared], minlength=len(self.genes)) > 0
-            by_gene = np.bincount(genes[is_shared], detected[sample, is_shared], len(self.genes))
-            scan.foreign_scores[sample] = self.centroids.foreign_score(by_gene, cells.predicted[index], is_measured)
+            is_measured = np.bincount(genes[is_shared], minlength=n_genes) > 0
+            by_gene = np.bincount(genes[is_shared], detected[sample, is_shared], n_genes)
+            return self.centroids.foreign_score(by_gene, cells.predicted[index], is_measured)
+
+        n_genes = len(self.genes)
+        jobs = list(zip(scanned.names, scanned.groups(), strict=True))
+        scan.foreign_scores[scanned.names] = list(thread_map(foreign_score, jobs, "Checking genes"))
         return scan
 
     def _scan_genes(
         self, source: Expression, projector: Projector, rows: np.ndarray, samples: np.ndarray
     ) -> tuple[Predictions, np.ndarray]:
         """Classify cells, and count those of each sample that express each column's gene."""
-        detected = np.zeros((samples.max() + 1, len(source.var)), np.int32)
+        narrowest = np.min_scalar_type(np.bincount(samples[rows]).max())
+        detected = np.zeros((samples.max() + 1, len(source.var)), narrowest)
 
         def predictions() -> Iterator[Predictions]:
             for block in source.map(partial(self._scan_block, projector, samples), rows, "Classifying"):
-                detected[block.samples] += block.detected
+                detected[block.samples] += block.detected.astype(narrowest)
                 yield block.cells
 
         return _concatenate(predictions(), len(rows)), detected

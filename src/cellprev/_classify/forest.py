@@ -1,7 +1,8 @@
 """A fitted scikit-learn forest as plain arrays."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,21 @@ from scipy import sparse
 from .._compiling import compiled
 
 LEVELS_AT_ONCE = 4
+
+
+class _Tree(NamedTuple):
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
+    votes: sparse.csr_array
+
+    @classmethod
+    def from_sklearn(cls, tree: Any) -> "_Tree":
+        children = np.maximum(np.c_[tree.children_left, tree.children_right], np.arange(tree.node_count)[:, None])
+        shares = tree.value[:, 0]
+        places = np.flatnonzero((shares > 0) & (tree.feature < 0)[:, None])
+        votes = sparse.csr_array((shares.ravel()[places], np.divmod(places, shares.shape[1])), shape=shares.shape)
+        return cls(tree.feature.clip(0), tree.threshold.copy(), children, votes)
 
 
 @dataclass(frozen=True)
@@ -47,18 +63,15 @@ class Forest:
         return "paper"  # the one classifier that is a forest alone
 
     @classmethod
-    def from_sklearn(cls, forest: Any) -> "Forest":
-        """Copy a fitted `RandomForestClassifier` or `ExtraTreesClassifier`."""
-        trees = [estimator.tree_ for estimator in forest.estimators_]
-        roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
-        children = [
-            root + np.maximum(np.c_[tree.children_left, tree.children_right], np.arange(tree.node_count)[:, None])
-            for tree, root in zip(trees, roots, strict=True)
-        ]
-        votes = sparse.vstack([sparse.csr_array(tree.value[:, 0] * (tree.feature < 0)[:, None]) for tree in trees])
+    def from_sklearn(cls, estimators: Iterable[Any]) -> "Forest":
+        """Copy fitted trees. Each holds every type's votes at every node, so they are best made one at a time."""
+        trees = [_Tree.from_sklearn(estimator.tree_) for estimator in estimators]
+        roots = np.cumsum([0] + [len(tree.feature) for tree in trees[:-1]])
+        children = [root + tree.children for tree, root in zip(trees, roots, strict=True)]
+        votes = sparse.vstack([tree.votes for tree in trees])
         return cls(
             roots=roots.astype(np.int32),
-            feature=np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
+            feature=np.concatenate([tree.feature for tree in trees], dtype=np.int32),
             threshold=np.concatenate([tree.threshold for tree in trees]),
             children=np.concatenate(children, dtype=np.int32),
             vote_starts=votes.indptr.astype(np.int32),

@@ -5,6 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._compiling import compiled
+from .normalise import unsigned
+from .sums import group_sums
+
 N_VARIABLE = 2000
 N_MARKERS = 1000
 N_BINS = 20  # of mean expression, within which dispersions are compared
@@ -20,11 +24,18 @@ class Moments(NamedTuple):
 def gene_moments(x: sparse.csr_array) -> Moments:
     """Return each column's mean and variance."""
     n_cells, n_genes = x.shape
-    values = x.data.astype(float)
-    genes = x.indices.astype(np.intp)
-    mean = np.bincount(genes, values, n_genes) / n_cells
-    mean_square = np.bincount(genes, values**2, n_genes) / n_cells
+    sums = np.zeros((n_genes, 2))
+    _add_powers(unsigned(x.indices), x.data, sums)
+    mean, mean_square = sums.T / n_cells
     return Moments(mean, (mean_square - mean**2).clip(0))
+
+
+@compiled()
+def _add_powers(genes: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for entry in range(len(genes)):
+        value = np.float64(values[entry])
+        sums[genes[entry], 0] += value
+        sums[genes[entry], 1] += value * value
 
 
 def variable_genes(unlogged: Moments) -> np.ndarray:
@@ -46,9 +57,10 @@ def variable_genes(unlogged: Moments) -> np.ndarray:
 def marker_genes(logs: sparse.csr_array, labels: np.ndarray, logged: Moments) -> np.ndarray:
     """Take each type's best markers in turn."""
     genes = np.flatnonzero(logged.variance > 0)
-    one_hot = sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
-    type_means = (one_hot @ logs).toarray() / np.bincount(labels)[:, None]
+    type_means = group_sums(logs, labels, labels.max() + 1) / np.bincount(labels)[:, None]
     variance = logged.variance[genes]
     score = (type_means - logged.mean)[:, genes] / np.sqrt(variance + 0.1 * variance.mean())
-    rank_in_type = (-score).argsort(1).argsort(1)
-    return genes[np.lexsort((logged.mean[genes], rank_in_type.min(0)))[:N_MARKERS]]
+    best_rank = np.full(len(genes), len(genes))
+    for order in (-score).argsort(1):
+        best_rank[order] = np.minimum(best_rank[order], np.arange(len(genes)))
+    return genes[np.lexsort((logged.mean[genes], best_rank))[:N_MARKERS]]

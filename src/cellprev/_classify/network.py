@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+
+from ..core import cross_entropy
 
 HIDDEN_UNITS = 64
 BATCH = 256
@@ -32,14 +33,18 @@ class Network:
     def gradient(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return the mean cross-entropy's gradient, flattened in the order of the fields."""
         activations = self._activations(x)
-        error = softmax(self._read_out(x, activations), axis=1)
-        error[np.arange(len(y)), y] -= 1
-        hidden_error = error @ self.output.T * (activations > 0)
-        parts = [x.T @ hidden_error, hidden_error.sum(0), activations.T @ error, x.T @ error, error.sum(0)]
-        return np.concatenate([part.ravel() for part in parts]) / len(y)
+        _, error = cross_entropy(np.asfortranarray(self._read_out(x, activations)), y)
+        error *= np.float32(1 / len(y))
+        hidden_error = error @ self.output.T
+        hidden_error *= activations > 0
+        ones = np.ones(len(y), np.float32)
+        parts = [x.T @ hidden_error, ones @ hidden_error, activations.T @ error, x.T @ error, ones @ error]
+        return np.concatenate([part.ravel() for part in parts])
 
     def _activations(self, x: np.ndarray) -> np.ndarray:
-        return np.maximum(x @ self.hidden + self.hidden_bias, 0)
+        activations = x @ self.hidden
+        activations += self.hidden_bias
+        return np.maximum(activations, 0, out=activations)
 
     def _read_out(self, x: np.ndarray, activations: np.ndarray) -> np.ndarray:
         return activations @ self.output + x @ self.direct + self.bias
@@ -69,7 +74,7 @@ def fit_network(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Netwo
     second_moment = np.zeros_like(parameters)
     n_steps = max(MIN_STEPS, EPOCHS * n_cells // BATCH)
     for step, rows in enumerate(rng.integers(n_cells, size=(n_steps, BATCH)), start=1):
-        gradient = network.gradient(x[rows], y[rows]) + weight_decay * parameters
+        gradient = network.gradient(x.take(rows, axis=0), y[rows]) + weight_decay * parameters
         first_moment += (1 - BETA_1) * (gradient - first_moment)
         second_moment += (1 - BETA_2) * (gradient**2 - second_moment)
         schedule = min(1, 2 * (1 - step / n_steps))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._input import tally
-from .normalise import detections
+from .sums import detections
 
 BROAD_GENES = 1000  # those that the least expressing type has most often
 MIN_TYPE_CELLS = 10  # of a type that has a say in that

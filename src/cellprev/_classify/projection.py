@@ -115,14 +115,28 @@ class Projection:
 
 
 def _components(x: np.ndarray | sparse.csr_array, seed: int) -> np.ndarray:
-    """Return the leading principal axes, `(n_genes, n_components)`."""
-    from sklearn.decomposition import PCA
+    """Return the leading principal axes, `(n_genes, n_components)`. A dense `x` is centred in place."""
+    from sklearn.utils.extmath import randomized_svd, svd_flip
 
     size = min(N_COMPONENTS, min(x.shape) - 1)
+    if isinstance(x, sparse.csr_array):
+        if size == N_COMPONENTS:
+            from sklearn.decomposition import PCA
+
+            return PCA(size, svd_solver="arpack", random_state=seed).fit(x).components_.T
+        x = x.toarray()
+    x -= x.mean(0)
     if size < N_COMPONENTS:
-        return PCA(size + 1).fit(x.toarray() if isinstance(x, sparse.csr_array) else x).components_.T
-    solver = "arpack" if sparse.issparse(x) else "randomized"
-    return PCA(size, svd_solver=solver, iterated_power=4, random_state=seed).fit(x).components_.T
+        axes = np.linalg.svd(x, full_matrices=False).Vh
+    else:
+        axes = randomized_svd(x, size, n_iter=4, flip_sign=False, random_state=seed)[2]
+    return svd_flip(None, axes, u_based_decision=False)[1].T
+
+
+def _weighted(logs: np.ndarray, columns: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    chosen = logs.take(columns, axis=1)
+    chosen *= weight.astype(np.float32)
+    return chosen
 
 
 def fit_projection(
@@ -148,7 +162,7 @@ def fit_projection(
     blocks = []
     for genes, weight in zip(chosen, weights, strict=True):
         columns = np.searchsorted(selected, genes)
-        axes = _components(logs if use_all else logs[:, columns] * weight.astype(np.float32), seed)
+        axes = _components(logs if use_all else _weighted(logs, columns, weight), seed)
         block = np.zeros((len(selected), axes.shape[1]), np.float32)
         block[columns] = axes * weight[:, None]
         blocks.append(block / np.sqrt((logs @ block).var(0).mean()))  # so that the sets weigh the same

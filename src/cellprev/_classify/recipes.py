@@ -32,7 +32,7 @@ def _fit_random_forest(features: np.ndarray, labels: np.ndarray, rng: np.random.
     from sklearn.ensemble import RandomForestClassifier
 
     forest = RandomForestClassifier(PAPER_TREES, random_state=int(rng.integers(2**31)))
-    return Forest.from_sklearn(forest.fit(features, labels))
+    return Forest.from_sklearn(forest.fit(features, labels).estimators_)
 
 
 def _fit_sklearn(estimator: Any, features: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Model:

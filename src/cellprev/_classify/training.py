@@ -9,10 +9,11 @@ from .._input import Coded, Expression, Genes
 from .._messages import logger
 from .centroids import fit_centroids
 from .classifier import Classifier, cell_hashes
-from .normalise import detections, read_normalised
+from .normalise import read_normalised
 from .padding import padded_in_training
 from .projection import PROJECTION_CELLS, Projection, fit_projection
 from .recipes import Recipe, frozen_model
+from .sums import detections
 
 TRAINING_CELLS = 30_000  # beyond this, common types are subsampled
 PROJECTED_AT_ONCE = 4096
@@ -36,7 +37,7 @@ def order_by_content(x: sparse.csr_array) -> np.ndarray:
     """Return the rows that have counts, sorted by their number of genes and then by a sum of their values."""
     n_genes = np.diff(x.indptr)
     rows = np.flatnonzero(n_genes)
-    sums = np.add.reduceat(np.sqrt(x.data), x.indptr[rows], dtype=float)
+    sums = np.add.reduceat(np.sqrt(x.data).astype(float), x.indptr[rows])
     return rows[np.lexsort((sums, n_genes[rows]))]
 
 

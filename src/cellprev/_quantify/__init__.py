@@ -6,7 +6,7 @@ from .comparing import compare_counts
 from .counting import count_labels, count_outputs
 from .cross_validation import REGIMES, cross_validate
 from .fit import MAX_CONDITION, MAX_DRAWS, MergeOption, Options, Settings, draws_to_keep
-from .methods import METHODS, method_names, warn_of_unread_options
+from .methods import METHODS, check_size, method_names, warn_of_unread_options
 
 __all__ = [
     "MAX_CONDITION",
@@ -16,6 +16,7 @@ __all__ = [
     "MergeOption",
     "Options",
     "Settings",
+    "check_size",
     "compare_counts",
     "count_labels",
     "count_outputs",

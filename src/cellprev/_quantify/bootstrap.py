@@ -43,19 +43,20 @@ def bootstrap_mean(probabilities: np.ndarray, settings: Settings, rng: np.random
 
 
 def with_prior(replicates: np.ndarray, query: Query, settings: Settings) -> np.ndarray:
-    """Mix the population's prior into a bootstrap, which would otherwise be sure that an unseen type is absent."""
+    """Mix the population's prior into a bootstrap, in place. Without it, an unseen type would be surely absent."""
     rng = settings.rng(PRIOR_STREAM)
-    n_biopsies, n_draws, n_types = replicates.shape
-    n_cells = np.array([len(biopsy.places) for biopsy in query.biopsies])
-    prior_share = rng.beta(n_types * pseudocount(n_types), n_cells[:, None, None], (n_biopsies, n_draws, 1))
-    prior_draws = population_draws(np.zeros(replicates.shape), rng)
-    return (1 - prior_share) * replicates + prior_share * prior_draws
+    _, n_draws, n_types = replicates.shape
+    for biopsy, draws in zip(query.biopsies, replicates, strict=True):
+        share = rng.beta(n_types * pseudocount(n_types), len(biopsy.places), (n_draws, 1))
+        draws += share * (population_draws(np.zeros(draws.shape), rng) - draws)
+    return replicates
 
 
 def fit_from_bootstraps(bootstraps: list[Bootstrap], query: Query, settings: Settings) -> Fit:
     """Join the bootstraps of the biopsies."""
     estimates = np.stack([bootstrap.estimate for bootstrap in bootstraps])
-    draws = with_prior(np.stack([bootstrap.replicates for bootstrap in bootstraps]), query, settings)
+    replicates = np.stack([bootstrap.replicates for bootstrap in bootstraps], dtype=np.float32)
+    draws = with_prior(replicates, query, settings)
     return Fit(Merge.none(query.reference.types), for_both_scopes(estimates), for_both_scopes(draws), diagnostics={})
 
 
@@ -67,4 +68,4 @@ def fit_from_matrix(estimator: str, merge: Merge, matrix: np.ndarray, observed: 
         "condition": np.full(len(observed), solution.condition),
         "singular": np.isnan(draws[..., 0]).mean(1),
     }
-    return Fit(merge, for_both_scopes(solution.prevalence), for_both_scopes(draws), diagnostics)
+    return Fit(merge, for_both_scopes(solution.prevalence), for_both_scopes(draws.astype(np.float32)), diagnostics)

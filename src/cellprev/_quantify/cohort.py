@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input import Study, obs
+from .._parallel import one_blas_thread
 from .._reference import Reference
 from .._result import NOT_IN_REFERENCE, SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, SampleAdaptation
 from ..core import membership, population_draws, project_to_simplex, rates, recalibrate
@@ -28,10 +29,19 @@ def empty_fit(types: np.ndarray, n_draws: int) -> Fit:
     return Fit(Merge.none(types), for_both_scopes(estimates), for_both_scopes(draws), diagnostics={})
 
 
+def _on_all_samples(draws: np.ndarray, was_fitted: np.ndarray) -> np.ndarray:
+    """Return single-precision draws with a row for each sample. They are copied only if they must be."""
+    if was_fitted.all():
+        return np.ascontiguousarray(draws, np.float32)
+    spread = np.zeros((len(was_fitted), *draws.shape[1:]), np.float32)
+    spread[was_fitted] = draws
+    return spread
+
+
 def add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, settings: Settings) -> MethodResult:
-    """Extend a fit of the unlabelled cells to all cells of all samples."""
+    """Extend a fit of the unlabelled cells to all cells of all samples. This takes over the fit's draws."""
     counts = counts @ membership(fit.merge.groups)
-    n_samples, n_groups = counts.shape
+    n_samples = len(counts)
     n_cells = counts.sum(1) + n_unlabelled
     unlabelled_share = n_unlabelled / n_cells
     was_fitted = n_unlabelled > 0
@@ -46,9 +56,8 @@ def add_labelled(fit: Fit, counts: np.ndarray, n_unlabelled: np.ndarray, setting
     unshrunk = estimates["cells"] if fit.unshrunk is None else of_all_cells(fit.unshrunk)
     draws = {}
     for scope in SCOPES:
-        n_draws = fit.draws[scope].shape[1]
-        draws[scope] = np.zeros((n_samples, n_draws, n_groups), np.float32)
-        draws[scope][was_fitted] = fit.draws[scope]
+        draws[scope] = _on_all_samples(fit.draws.pop(scope), was_fitted)
+        n_draws = draws[scope].shape[1]
         for sample in np.flatnonzero(counts.any(1)):
             share = unlabelled_share[sample]
             labelled = rates(counts[sample])
@@ -78,6 +87,7 @@ def _write_cell_probabilities(query: Query, fit: Fit, out: np.ndarray) -> None:
         out[biopsy.rows] = recalibrate(probabilities, reference=query.prior(biopsy), prevalence=prevalence)
 
 
+@one_blas_thread
 def quantify(
     study: Study,
     reference: Reference,

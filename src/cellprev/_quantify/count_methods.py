@@ -1,30 +1,38 @@
 """The methods that read the confusion matrix and how often each output occurs."""
 
+from functools import partial
+
 import numpy as np
 
+from .._messages import progress
 from .._parallel import thread_map
 from .._result import Merge
 from ..core import ESTIMATORS, membership, merged, posterior, rates, resample, solve_replicates
 from .bootstrap import batch_sizes, fit_from_matrix, with_prior
-from .chains import fit_from_chains
+from .chains import fit_from_chains, thinned
 from .fit import Fit, Settings
 from .merging import choose_merge
 from .query import Query
 
+ESTIMATES_AT_ONCE = 4000  # biopsies times types
+
 
 def fit_bayes(query: Query, settings: Settings) -> Fit:
-    """Sample the paper's model."""
+    """Sample the paper's model, on few enough biopsies at a time that their whole chains fit in memory."""
     options = settings.options
-    chains = posterior(
+    sample = partial(
+        posterior,
         query.confusion,
-        query.counts(),
         alpha=options.alpha,
         beta=options.beta,
         prior=options.prior,
         sigma=options.sigma,
         rng=settings.rng("bayes"),
     )
-    return fit_from_chains([chains], query.reference.types, settings.n_draws)
+    counts = query.counts()
+    groups = np.array_split(counts, len(counts) * len(query.confusion) // ESTIMATES_AT_ONCE + 1)
+    parts = [thinned(sample(group), settings.n_draws) for group in progress(groups, "Biopsies")]
+    return fit_from_chains(parts, query.reference.types)
 
 
 def _type_of_each_output(query: Query) -> np.ndarray:

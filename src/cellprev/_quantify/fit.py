@@ -13,6 +13,11 @@ MAX_CONDITION = 30.0
 MAX_DRAWS = 1000
 MIN_DRAWS = 250
 STORED_NUMBERS = 4_000_000  # of draws, for one method and scope
+CROWDED_NUMBERS = 100_000_000  # beyond which even fewer than `MIN_DRAWS` are kept
+MAX_NUMBERS = 250_000_000
+MAX_ESTIMATES = 2_000_000  # samples times types
+# Of one draw less than a multiple of this, the 90% and 95% intervals end at draws that hold exactly that much.
+DRAWS_STEP = 40
 
 MergeOption = bool | obs.Grouping
 
@@ -62,11 +67,19 @@ class Settings(NamedTuple):
 
 
 def draws_to_keep(n_draws: int | None, n_samples: int, n_types: int) -> int:
-    """Interpret the `n_draws` option. By default, large cohorts keep fewer."""
+    """Interpret the `n_draws` option, and refuse a result too large to hold. By default, large cohorts keep fewer."""
+    n_estimates = n_samples * max(n_types, 1)
+    if n_estimates > MAX_ESTIMATES:
+        raise ValueError(
+            f"{n_samples:,} samples of {n_types:,} types make {n_estimates:,} estimates, and the limit is "
+            f"{MAX_ESTIMATES:,}. Run the samples in parts, or use coarser types."
+        )
     if n_draws is None:
-        return int(np.clip(STORED_NUMBERS // (n_samples * n_types), MIN_DRAWS, MAX_DRAWS))
-    if not 20 <= n_draws <= 100_000:
-        raise ValueError(f"`n_draws` must lie between 20 and 100,000, got {n_draws!r}.")
+        most = DRAWS_STEP * max(CROWDED_NUMBERS // n_estimates // DRAWS_STEP, 2) - 1
+        return min(int(np.clip(STORED_NUMBERS // n_estimates, MIN_DRAWS, MAX_DRAWS)), most)
+    most = min(100_000, MAX_NUMBERS // n_estimates)
+    if not 20 <= n_draws <= most:
+        raise ValueError(f"`n_draws` must lie between 20 and {most:,} for this cohort, got {n_draws!r}.")
     return int(n_draws)
 
 
@@ -82,5 +95,5 @@ class Fit(NamedTuple):
 
 
 def for_both_scopes(values: np.ndarray) -> dict[str, np.ndarray]:
-    """Use the same estimates or draws for the population and for the sequenced cells."""
-    return dict.fromkeys(SCOPES, values)
+    """Use the same estimates or draws for the population and, as a copy, for the sequenced cells."""
+    return dict(zip(SCOPES, (values, values.copy()), strict=True))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._adapt import group_sums
-from .._classify import Residuals
+from .._classify import Residuals, group_sums
 from .._input import Study
 from .._parallel import thread_map
 from .._reference import Misfit, MisfitBaseline, Reference

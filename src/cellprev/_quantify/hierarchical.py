@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._parallel import thread_map
-from .._result import Merge
+from .._result import SCOPES, Merge
 from ..core import (
     Boundaries,
     Cells,
@@ -42,8 +42,6 @@ class _Batch(NamedTuple):
 class _BiopsyFit(NamedTuple):
     estimate: np.ndarray
     unshrunk: np.ndarray
-    cell_draws: np.ndarray
-    population_draws: np.ndarray
     sharpness: float
     shift: np.ndarray
 
@@ -57,17 +55,22 @@ def fit_hierarchical(query: Query, settings: Settings) -> Fit:
         members.setdefault(id(biopsy.model), []).append(biopsy)
     batches = {key: _batch(query, biopsies, reference_noise, settings) for key, biopsies in members.items()}
 
-    def fit_biopsy(biopsy: Biopsy) -> _BiopsyFit:
-        return _fit_biopsy(query, biopsy, batches[id(biopsy.model)], settings.rng("hierarchical", biopsy.name))
+    shape = len(query.biopsies), settings.n_draws, len(query.reference.types)
+    draws = {scope: np.empty(shape, np.float32) for scope in SCOPES}
 
-    fits = list(thread_map(fit_biopsy, query.biopsies, "Estimating"))
+    def fit_biopsy(number: int) -> _BiopsyFit:
+        biopsy = query.biopsies[number]
+        rng = settings.rng("hierarchical", biopsy.name)
+        fit, cells = _fit_biopsy(query, biopsy, batches[id(biopsy.model)], rng)
+        draws["cells"][number] = cells / len(biopsy.places)
+        draws["population"][number] = population_draws(cells, rng)
+        return fit
+
+    fits = list(thread_map(fit_biopsy, range(len(query.biopsies)), "Estimating"))
     return Fit(
         merge=Merge.none(query.reference.types),
         estimates=for_both_scopes(np.stack([fit.estimate for fit in fits])),
-        draws={
-            "population": np.stack([fit.population_draws for fit in fits]),
-            "cells": np.stack([fit.cell_draws for fit in fits]),
-        },
+        draws=draws,
         diagnostics={"ess": np.full(len(fits), float(settings.n_draws))},  # the draws are independent
         cell_probabilities=partial(_cell_probabilities, query, fits),
         unshrunk=np.stack([fit.unshrunk for fit in fits]),
@@ -116,7 +119,8 @@ def _all_cells(query: Query, biopsy: Biopsy) -> Cells:
     )
 
 
-def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Generator) -> _BiopsyFit:
+def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Generator) -> tuple[_BiopsyFit, np.ndarray]:
+    """Return the fit, and draws of the numbers of cells."""
     model = biopsy.model
     n_known = len(model.prior)
     cells = _all_cells(query, biopsy)
@@ -142,14 +146,13 @@ def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Gene
         draws = with_disputed_cells(draws, rng)
 
     checked = _checked_counts(query, biopsy)
-    return _BiopsyFit(
+    fit = _BiopsyFit(
         estimate=rates(found.expected + checked),
         unshrunk=rates((found.expected - pull).clip(0) + checked),
-        cell_draws=(draws + checked) / len(biopsy.places),
-        population_draws=population_draws(draws + checked, rng),
         sharpness=found.sharpness,
         shift=found.shift,
     )
+    return fit, draws + checked
 
 
 def _with_novel_cells(

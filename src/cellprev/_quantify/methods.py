@@ -5,11 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from .._checks import choice
+from .._input import Study
 from .._messages import examples, warn
 from .._spelling import option
-from ..core import ESTIMATORS
+from ..core import ESTIMATORS, check_model_size
 from .count_methods import fit_bayes, fit_point_estimator
-from .fit import Fit, Options, Settings
+from .fit import Fit, Options, Settings, draws_to_keep
 from .hierarchical import fit_hierarchical
 from .probability_methods import fit_em, fit_gibbs, fit_pcc, fit_rir_soft
 from .query import Query
@@ -46,6 +47,13 @@ def method_names(method: str | Sequence[str]) -> list[str]:
     for name in names:
         choice("method", name, METHODS)
     return names
+
+
+def check_size(study: Study, n_types: int, methods: Sequence[str], n_draws: int | None) -> None:
+    """Refuse a job that is past the limits, before any long work."""
+    draws_to_keep(n_draws, len(study.samples.names), n_types)
+    if "bayes" in methods and study.outputs is None:
+        check_model_size(n_types, n_types)
 
 
 def warn_of_unread_options(methods: Sequence[str], options: Options, **keys: str | None) -> None:

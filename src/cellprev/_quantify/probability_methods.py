@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._parallel import thread_map
-from ..core import Posterior, em, gibbs, membership, merged, solve_replicates, temperature_scaling
+from ..core import em, gibbs, membership, merged, solve_replicates, temperature_scaling
 from .bootstrap import Bootstrap, batch_sizes, bootstrap_mean, cell_weights, fit_from_bootstraps, fit_from_matrix
-from .chains import fit_from_chains
+from .chains import Thinned, fit_from_chains, thinned
 from .fit import Fit, Settings
 from .merging import choose_merge
 from .query import Biopsy, Query
@@ -61,13 +61,13 @@ def fit_gibbs(query: Query, settings: Settings) -> Fit:
     """Sample the posterior whose maximum expectation-maximisation finds."""
     scaling = _scaling(query, settings)
 
-    def fit_biopsy(biopsy: Biopsy) -> Posterior:
+    def fit_biopsy(biopsy: Biopsy) -> Thinned:
         probabilities = scaling.apply(query.uncalibrated(biopsy))
         rng = settings.rng("gibbs", biopsy.name)
-        return gibbs(probabilities, scaling.prior(biopsy), alpha=settings.options.alpha, rng=rng)
+        chains = gibbs(probabilities, scaling.prior(biopsy), alpha=settings.options.alpha, rng=rng)
+        return thinned(chains, settings.n_draws)
 
-    posteriors = list(thread_map(fit_biopsy, query.biopsies, "Sampling"))
-    return fit_from_chains(posteriors, query.reference.types, settings.n_draws)
+    return fit_from_chains(list(thread_map(fit_biopsy, query.biopsies, "Sampling")), query.reference.types)
 
 
 def _soft_confusion(query: Query, settings: Settings) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._classify import subsample
 from .._input import Coded, Study, obs, outputs, tally
+from .._parallel import one_blas_thread
 from ..core import MIN_CELLS, HeldOut, learn_variation, rates
 from .calibration import calibrate, match_names, outputs_are_types
 from .cross_fitting import cross_fit_classifier, cross_fit_supplied
@@ -26,6 +27,7 @@ def _variation_samples(study: Study, rows: np.ndarray, rng: np.random.Generator)
     return [np.sort(rng.permutation(large[number])[:CELLS_PER_SAMPLE]) for number in chosen]
 
 
+@one_blas_thread
 def fit_reference(
     study: Study,
     usable: np.ndarray,

@@ -7,6 +7,8 @@ import pandas as pd
 
 from ..core import interval
 
+SORTED_AT_ONCE = 4_000_000
+
 
 class Draws(NamedTuple):
     """One method's estimates and draws. A draw with the same number belongs together across types."""
@@ -35,7 +37,8 @@ class Draws(NamedTuple):
 
     def table(self, level: float, kind: str) -> pd.DataFrame:
         """Return the long table. An interval is stretched to hold the estimate, where a skewed one would not."""
-        lower, upper = interval(self.values, level=level, kind=kind)
+        parts = np.array_split(self.values, self.values.size // SORTED_AT_ONCE + 1)
+        lower, upper = np.concatenate([interval(part, level=level, kind=kind) for part in parts], axis=1)
         return pd.DataFrame(
             {
                 "sample": np.repeat(self.samples, len(self.types)),

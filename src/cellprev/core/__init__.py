@@ -1,10 +1,11 @@
 """Arrays in, arrays out: estimators, models, sampling and diagnostics."""
 
-from ._bayes import posterior, posterior_mode
+from ._bayes import check_model_size, posterior, posterior_mode
 from ._bins import bins, clusters
 from ._calibration import (
     FLOOR,
     Calibration,
+    cross_entropy,
     fit_inverse_temperature,
     fit_logistic,
     matching_bias,
@@ -91,11 +92,13 @@ __all__ += [
     "Replicates",
     "SharedEvidence",
     "TypicalShares",
+    "check_model_size",
     "clarity",
     "composition",
     "condition_number",
     "convergence",
     "corrected",
+    "cross_entropy",
     "draw_boundaries",
     "fit_inverse_temperature",
     "fit_logistic",

@@ -17,6 +17,17 @@ from ._jumping import sample_collapsed
 if TYPE_CHECKING:
     from ._whole import WholeSampler
 
+MAX_RATES = 100_000  # types times outputs. A thousand draws of each are held for every sample that is running
+
+
+def check_model_size(n_types: int, n_outputs: int) -> None:
+    """Refuse a confusion matrix too large for :func:`posterior`."""
+    if n_types * n_outputs > MAX_RATES:
+        raise ValueError(
+            f"The paper's model takes a confusion matrix of up to {MAX_RATES:,} entries, and this one has "
+            f"{n_types:,} by {n_outputs:,}. Use the default method, or coarser types."
+        )
+
 
 def _priors(
     shape: tuple[int, ...], alpha: ArrayLike, beta: ArrayLike, prior: str, sigma: float
@@ -160,6 +171,7 @@ def posterior(
     array([ True])
     """
     confusion, counts = confusion_and_counts(confusion, counts, stacked=True)
+    check_model_size(*confusion.shape[-2:])
     sampler = _Sampler(
         confusion,
         counts,

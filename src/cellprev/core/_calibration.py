@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from .._checks import non_negative
 
 FLOOR = 1e-7  # added to probabilities before their logarithm is taken
+LEAST_LOG = -40.0  # keeps single precision clear of subnormal numbers, which slow every product
+TYPICAL_CURVATURE = 0.02  # of a cell's loss in a logit. It affects speed alone
 
 
 @dataclass(frozen=True)
@@ -73,13 +75,16 @@ def recalibrate(probabilities: ArrayLike, *, reference: ArrayLike, prevalence: A
     return reweighted(non_negative("probabilities", probabilities), np.log(ratio + 1e-30))
 
 
-def _cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the loss, and its gradient in the logits."""
-    logs = log_softmax(logits, axis=1)
+def cross_entropy(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the loss, and its gradient in the logits. Sums over few types are fastest in Fortran order."""
     hits = (np.arange(len(labels)), labels)
-    gradient = np.exp(logs)
+    gradient = logits - logits.max(1, keepdims=True)
+    of_labels = gradient[hits]
+    np.exp(np.maximum(gradient, LEAST_LOG, out=gradient), out=gradient)
+    totals = gradient.sum(1)
+    gradient *= (1 / totals)[:, None]
     gradient[hits] -= 1
-    return -logs[hits].sum(dtype=float), gradient
+    return (np.log(totals) - of_labels).sum(dtype=float), gradient
 
 
 def temperature_scaling(probabilities: ArrayLike, labels: ArrayLike) -> Calibration:
@@ -107,7 +112,7 @@ def temperature_scaling(probabilities: ArrayLike, labels: ArrayLike) -> Calibrat
     start = np.r_[1.0, np.zeros(logs.shape[1])]
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _cross_entropy(weights[0] * logs + weights[1:], labels)
+        value, gradient = cross_entropy(weights[0] * logs + weights[1:], labels)
         pull = 0.01 * (weights - start)  # keeps the bias of a type without cells finite
         penalty = pull @ (weights - start) / 2
         weight_gradient = np.r_[(gradient * logs).sum(), gradient.sum(0)]
@@ -133,16 +138,22 @@ def fit_logistic(
     design = np.c_[x, np.ones(len(x))].astype(np.float32)
     precision = np.r_[np.ones(x.shape[1]), intercept_precision][:, None]
 
+    # Correlated columns would take L-BFGS hundreds of steps, so it works on whitened ones.
+    curvature = TYPICAL_CURVATURE * (design.T.astype(float) @ design) + np.diagflat(precision)
+    whitener = np.linalg.inv(np.linalg.cholesky(curvature / len(x))).T
+
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(-1, n_types)
-        value, gradient = _cross_entropy(design @ weights.astype(np.float32) + offsets, labels)
+        weights = whitener @ flat.reshape(-1, n_types)
+        logits = (weights.T.astype(np.float32) @ design.T).T
+        logits += offsets
+        value, gradient = cross_entropy(logits, labels)
         penalised = value + (precision * weights**2).sum() / 2
         weight_gradient = design.T @ gradient + precision * weights
-        return penalised / len(x), weight_gradient.ravel() / len(x)
+        return penalised / len(x), (whitener.T @ weight_gradient).ravel() / len(x)
 
     start = np.zeros(design.shape[1] * n_types)
-    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200, "gtol": 1e-4})
-    weights = found.x.reshape(-1, n_types).astype(np.float32)
+    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200, "gtol": 1e-3})
+    weights = (whitener @ found.x.reshape(-1, n_types)).astype(np.float32)
     return weights[:-1], weights[-1]
 
 

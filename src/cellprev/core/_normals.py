@@ -23,6 +23,20 @@ def symmetric_root(covariances: np.ndarray) -> np.ndarray:
     return axes * np.sqrt(variances.clip(0))[..., None, :] @ axes.mT
 
 
+def covariance_root(covariance: np.ndarray) -> np.ndarray:
+    """Return Cholesky's root where there is one, since it takes a tenth of the time."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        return symmetric_root(covariance)
+
+
+def add_diagonal(matrices: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+    """Add to the diagonals in place, and return the matrices."""
+    np.einsum("...ii->...i", matrices)[...] += values
+    return matrices
+
+
 class Quadratic(NamedTuple):
     """A log-likelihood near a point, or one for each component of a mixture."""
 
@@ -88,7 +102,7 @@ class NormalMixture(NamedTuple):
 
     def with_own_error(self, sd: float) -> "NormalMixture":
         """Add an independent error to each coordinate."""
-        return self._replace(covariances=self.covariances + sd**2 * np.eye(self.means.shape[1]))
+        return self._replace(covariances=add_diagonal(self.covariances.copy(), sd**2)) if sd else self
 
     def with_coordinate(self, sd: float) -> "NormalMixture":
         """Add a coordinate that is the sum of an error of its own and a further shared one, both of this size."""
@@ -99,9 +113,11 @@ class NormalMixture(NamedTuple):
         return NormalMixture(self.log_weights, np.pad(self.means, [(0, 0), (0, 1)]), covariances, loadings)
 
     def with_shared_error(self, sd: float) -> "NormalMixture":
-        """Add a further shared error to each coordinate."""
+        """Add a further shared error to each coordinate, unless its size is zero."""
+        if not sd:
+            return self
         root = np.broadcast_to(sd * np.eye(self.means.shape[1]), self.covariances.shape)
-        return self._replace(covariances=self.covariances + root**2, loadings=np.concatenate([self.loadings, root], 2))
+        return self.with_own_error(sd)._replace(loadings=np.concatenate([self.loadings, root], 2))
 
     def given_shared(self, mean: np.ndarray, root: np.ndarray) -> "NormalMixture":
         """Give the shared errors this mean and this square root of their covariance."""
@@ -124,9 +140,9 @@ class NormalMixture(NamedTuple):
         """Draw once for each row of standard normal `shared_noise`. Return the draws and their components."""
         components = rng.choice(len(self.means), len(shared_noise), p=self.weights)
         draws = rng.standard_normal((len(shared_noise), self.means.shape[1]))
-        used = np.unique(components)
-        for component, root in zip(used, symmetric_root(self.take(used).own_covariances), strict=True):
+        for component in np.unique(components):
             rows = components == component
-            shared = shared_noise[rows] @ self.loadings[component].T
-            draws[rows] = self.means[component] + shared + draws[rows] @ root
+            normal = self.take(component)
+            shared = shared_noise[rows, : normal.loadings.shape[1]] @ normal.loadings.T
+            draws[rows] = normal.means + shared + draws[rows] @ covariance_root(normal.own_covariances).T
         return draws, components

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ._calibration import overlap_at, reweighted
-from ._normals import NormalMixture, outer
+from ._normals import NormalMixture, add_diagonal, outer
 
 TAIL_DF = 4  # of an ordinary donor's log fold changes, since one type can bloom or vanish
 SELECTED_CHANCE = 0.5  # before its cells are seen, a sample is as likely to be selected by type as not
@@ -66,11 +66,18 @@ class Point(NamedTuple):
     natural_change: np.ndarray  # the part of it that is not from selection
 
 
+class SharedError(NamedTuple):
+    """The error in the logits that every sample has from the reference."""
+
+    root: np.ndarray
+    covariance: np.ndarray
+
+
 class Linearised(NamedTuple):
     """The likelihood near a point: `offset + slopes @ shift - roots * change` is normal around zero."""
 
     kind: Kind
-    reference_root: np.ndarray
+    reference_error: SharedError
     point: Point
     offset: np.ndarray
     slopes: np.ndarray
@@ -113,22 +120,22 @@ class _Update:
     """The normal posterior of one kind of sample, under a linearised likelihood."""
 
     def __init__(self, linear: Linearised, variation: DonorVariation) -> None:
-        kind, reference_root, _, offset, slopes, roots, noise = linear
+        kind, reference_error, _, offset, slopes, roots, noise = linear
         self.linear = linear
         self.variation = variation
         self.natural, self.log_correction = _natural_variances(linear, variation.spread)
 
         # The prior's covariances, and those of the shift and the change with the residual.
-        change = np.diag(self.natural + kind.variance) + TOTAL_VARIANCE
         self.selected_power = selected_power(variation)
         shift_with_change = variation.power * self.natural + self.selected_power * kind.variance
-        errors = reference_root @ reference_root.T + VISIBLE * variation.typical_scale**2 * variation.shape
-        self.shift = np.diag(variation.power**2 * self.natural + self.selected_power**2 * kind.variance) + errors
-        self.shift_with_residual = self.shift @ slopes.T - np.diag(shift_with_change * roots)
-        self.change_with_residual = shift_with_change[:, None] * slopes.T - change * roots
+        errors = reference_error.covariance + VISIBLE * variation.typical_scale**2 * variation.shape
+        self.shift = add_diagonal(errors, variation.power**2 * self.natural + self.selected_power**2 * kind.variance)
+        self.shift_with_residual = add_diagonal(self.shift @ slopes.T, -shift_with_change * roots)
+        through_slopes = shift_with_change[:, None] * slopes.T - TOTAL_VARIANCE * roots
+        self.change_with_residual = add_diagonal(through_slopes, -(self.natural + kind.variance) * roots)
         self.residual = slopes @ self.shift_with_residual - roots[:, None] * self.change_with_residual + noise
 
-        self.surprise = -(offset + self.selected_power * slopes @ kind.mean - roots * kind.mean)
+        self.surprise = roots * kind.mean - offset - self.selected_power * (slopes @ kind.mean)
         self.pull = np.linalg.solve(self.residual, self.surprise)
 
     def mean(self) -> Point:
@@ -148,7 +155,7 @@ class _Update:
         # The cells have no say in the power, or they would explain any change away by a negative one.
         power_error = variation.power_sd * (linear.point.change - linear.point.change.mean())
         remaining = np.eye(len(gain)) - gain @ linear.slopes  # of an error in the logits, once the cells are seen
-        loadings = remaining @ np.column_stack([power_error, linear.reference_root])
+        loadings = remaining @ np.column_stack([power_error, linear.reference_error.root])
         covariance = self.shift - gain @ self.shift_with_residual.T + outer(loadings[:, 0])
         covariance += np.diag(small_type_sd(variation) ** 2)
         variances = variation.scales[:, None, None] ** 2
@@ -160,9 +167,9 @@ class _Update:
         n_scales = len(variation.scales)
         return NormalMixture(
             log_weights=linear.kind.log_chance + log_evidence + np.log(variation.scale_weights),
-            means=np.tile(self.mean().shift, (n_scales, 1)),
+            means=np.broadcast_to(self.mean().shift, (n_scales, len(gain))),
             covariances=covariances,
-            loadings=np.tile(loadings, (n_scales, 1, 1)),
+            loadings=np.broadcast_to(loadings, (n_scales, *loadings.shape)),
         )
 
 
@@ -183,19 +190,19 @@ def _linearise(
     unshifted_counts: np.ndarray,
     variation: DonorVariation,
     kind: Kind,
-    reference_root: np.ndarray,
+    reference_error: SharedError,
     point: Point,
 ) -> Linearised:
     overlap = overlap_at(probabilities, point.shift)
     counts = overlap.sum(1)
     found_roots = np.sqrt(counts + 1e-9)
-    slopes = (np.diag(counts) - overlap) / found_roots[:, None]
+    slopes = add_diagonal(overlap * (-1 / found_roots)[:, None], counts / found_roots)
     roots = np.sqrt(len(probabilities) * variation.prevalence * np.exp(point.change))
     offset = 2 * (found_roots - roots) - slopes @ point.shift + roots * point.change
     # A type with no cells could have had one. Where the shift empties a type, that cell fades with the others.
     extra_cell = np.minimum((counts + 1) / (unshifted_counts + 1), 1)
-    noise = (overlap + np.diag(extra_cell**2)) / np.sqrt(outer(counts + extra_cell))
-    return Linearised(kind, reference_root, point, offset, slopes, roots, noise)
+    noise = add_diagonal(overlap, extra_cell**2) * outer((counts + extra_cell) ** -0.5)
+    return Linearised(kind, reference_error, point, offset, slopes, roots, noise)
 
 
 def _counts(probabilities: np.ndarray) -> np.ndarray:
@@ -208,7 +215,8 @@ def _counted_change(probabilities: np.ndarray, variation: DonorVariation) -> np.
 
 def linearised_at_mean(probabilities: np.ndarray, variation: DonorVariation) -> list[Linearised]:
     """For each kind of sample, take Gauss-Newton steps from counting to the posterior's mean."""
-    reference_root = reference_error_root(probabilities, variation)
+    root = reference_error_root(probabilities, variation)
+    reference_error = SharedError(root, root @ root.T)
     counts = _counts(probabilities)
     counted_change = _counted_change(probabilities, variation)
     found = []
@@ -220,8 +228,8 @@ def linearised_at_mean(probabilities: np.ndarray, variation: DonorVariation) -> 
         last_step = np.zeros(point.shape)
         step_size = 1.0
         for _ in range(MAX_STEPS):
-            linear = _linearise(probabilities, counts, variation, kind, reference_root, Point(*point))
-            step = np.stack(_Update(linear, variation).mean()) - point
+            linear = _linearise(probabilities, counts, variation, kind, reference_error, Point(*point))
+            step = np.array(_Update(linear, variation).mean()) - point
             if step_size * np.abs(step).max() < TOLERANCE:
                 break
             if (step * last_step).sum() < 0:  # it overshot

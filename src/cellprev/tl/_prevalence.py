@@ -15,6 +15,7 @@ from .._quantify import (
     MergeOption,
     Options,
     Settings,
+    check_size,
     count_labels,
     count_outputs,
     draws_to_keep,
@@ -120,7 +121,8 @@ def prevalence(
     beta, prior, sigma
         Further priors of `"bayes"`, as in :func:`cellprev.core.posterior`.
     n_draws
-        Draws kept per sample. By default 1,000, falling to 250 in large cohorts. The bootstrap makes 400 at most.
+        Draws kept per sample. By default 1,000, falling to 250 in large cohorts and to 79 in the largest. The
+        bootstrap makes 400 at most.
     rng
         Seed or generator.
     key_added
@@ -186,6 +188,10 @@ def prevalence(
     )
     hidden = sample_cells(query_samples, study.samples, "query_samples")
     labelled = ~hidden & (study.labels.codes >= 0)
+    if isinstance(reference, Reference):
+        check_size(study, len(reference.types), methods, n_draws)
+    else:
+        check_size(study, len((atlas if separate else study).labels.names), methods, n_draws)
 
     has_outputs = prediction_key is not None or probability_key is not None
     learned_checks = None
