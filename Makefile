@@ -1,5 +1,6 @@
 # Each target sets up what it needs in $(VENV). PYTHON chooses the interpreter, which must be 3.11 or newer.
 # With LOWEST=1, a new $(VENV) gets the lowest versions of the dependencies that pyproject.toml allows.
+# `make bench` also runs the real cohorts in the folder COHORTS, and can be limited to some PARTS.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -52,4 +53,4 @@ paper: cohort
 	$(SNAKEMAKE) --snakefile workflows/paper.smk --configfile workflows/config/paper.yaml
 
 bench: $(VENV)/.has-bench
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py $(if $(COHORTS),--cohorts $(COHORTS)) $(if $(PARTS),--parts $(PARTS))

@@ -15,9 +15,19 @@ def uneven(n_types):
     return sizes / sizes.sum()
 
 
+def _rates(n_types):
+    return np.where(np.eye(n_types), 0.8, 0.2 / (n_types - 1))
+
+
+def flat_black_box(n_types, n_biopsies, rng):
+    """Draw the shares of 9,000 labelled cells and of each biopsy's 3,000 apart, so that small types can be common."""
+    confusion = rng.multinomial(rng.multinomial(9000, rng.dirichlet(np.ones(n_types))), _rates(n_types))
+    return confusion, rng.multinomial(3000, rng.dirichlet(np.ones(n_types), n_biopsies) @ _rates(n_types))
+
+
 def black_box(n_types, n_biopsies, n_labelled, rng, spread=2):
     """Return a confusion matrix of 80% accuracy, and counts of biopsies of 3,000 cells that vary around it."""
-    rates = np.where(np.eye(n_types), 0.8, 0.2 / (n_types - 1))
+    rates = _rates(n_types)
     confusion = rng.multinomial(rng.multinomial(n_labelled, uneven(n_types)), rates)
     return confusion, rng.multinomial(3000, rng.dirichlet(spread * n_types * uneven(n_types), n_biopsies) @ rates)
 
