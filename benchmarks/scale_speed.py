@@ -38,6 +38,7 @@ def many_cells(_folder, scratch):
     atlas, others = simulated.halves(simulated.pool())
     simulated.on_disk(atlas, 500_000, 100, cells)
     yield f"fit_reference, 500,000 cells of 100 donors, backed: {isolated(_fit, cells, saved)}"
+    cpv.tl.fit_reference(atlas, **KEYS).save(saved)  # the large one's donors are copies of each other
     for source in others, simulated.on_another_platform(others):
         simulated.on_disk(source, 1_000_000, 200, cells)
         yield f"A million cells in 200 biopsies, backed: {isolated(_estimate, cells, saved)}"

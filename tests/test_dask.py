@@ -1,4 +1,5 @@
 import os
+import threading
 
 import anndata as ad
 import dask
@@ -27,3 +28,17 @@ def test_cluster_gives_the_result_of_memory_even_if_a_worker_dies(query, referen
                 estimated(ad.AnnData(x, obs=query.obs, var=query.var), reference=reference), expected, atol=1e-3
             )
     assert (tmp_path / "died").exists()
+
+
+def test_dask_keeps_to_the_threads_that_it_is_given(query, reference, monkeypatch):
+    def note_thread(block):
+        if len(block):
+            threads.add(threading.get_ident())
+        return block
+
+    threads = set()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    matrix = dask.array.from_array(query.X.toarray(), chunks=(10, -1))
+    noted = matrix.map_blocks(note_thread, meta=matrix._meta)
+    estimated(ad.AnnData(noted, obs=query.obs, var=query.var), reference=reference)
+    assert len(threads) == 1

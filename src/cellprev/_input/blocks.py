@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from anndata.abc import CSRDataset
 from scipy import sparse
 
 from .._messages import logger, progress
-from .._parallel import thread_map
+from .._parallel import n_threads, thread_map
 
 R = TypeVar("R")
 
@@ -40,27 +41,33 @@ def _map_dask(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarra
     parts = zip(chunks, edges, np.split(rows, np.searchsorted(rows, edges[1:-1])), strict=False)
     packed = dask.delayed([work], traverse=False)[0]  # one object, sent to each worker once
     tasks = [dask.delayed(_work_on_rows)(packed, chunk, int(start), part) for chunk, start, part in parts if len(part)]
+    n_workers = dask.config.get("num_workers", None) or n_threads()  # a cluster has its own
     for start in progress(range(0, len(tasks), DASK_BATCH), title):
-        yield from dask.compute(*tasks[start : start + DASK_BATCH])
+        yield from dask.compute(*tasks[start : start + DASK_BATCH], num_workers=n_workers)
 
 
 def _work_on_rows(work: Callable[[Any, np.ndarray], R], matrix: Any, offset: int, rows: np.ndarray) -> R:
     start = int(rows[0]) - offset
     stop = int(rows[-1]) + 1 - offset
     whole = len(rows) == stop - start
-    if not sparse.issparse(matrix):
-        block = matrix[start:stop]
-        return work(block if whole else block[rows - rows[0]], rows)
-    matrix = matrix.tocsr()
-    if not whole:
-        return work(matrix[rows - offset], rows)
-    # SciPy would copy these rows, which takes as long as classifying them.
-    block = sparse.csr_array((len(rows), matrix.shape[1]))
-    span = slice(matrix.indptr[start], matrix.indptr[stop])
-    block.data = matrix.data[span]
-    block.indices = matrix.indices[span]
-    block.indptr = matrix.indptr[start : stop + 1] - span.start
-    return work(block, rows)
+    if sparse.issparse(matrix):
+        matrix = matrix.tocsr()
+        return work(_run_of_rows(matrix, start, stop) if whole else matrix[rows - offset], rows)
+    block = _run_of_rows(matrix, start, stop) if isinstance(matrix, CSRDataset) else matrix[start:stop]
+    return work(block if whole else block[rows - rows[0]], rows)
+
+
+def _run_of_rows(matrix: Any, start: int, stop: int) -> sparse.csr_array:
+    """Slice the three arrays. SciPy's and anndata's own slicing take as long as classifying the rows."""
+    arrays = matrix.group if isinstance(matrix, CSRDataset) else vars(matrix)
+    starts = arrays["indptr"][start : stop + 1]
+    block = sparse.csr_array((stop - start, matrix.shape[1]))
+    block.data = arrays["data"][starts[0] : starts[-1]]
+    indices = arrays["indices"][starts[0] : starts[-1]]
+    # A file may have any kind of integer, and a different one in each array.
+    block.indices = indices.astype(np.int64 if indices.itemsize > 4 else np.int32, copy=False)
+    block.indptr = (starts - starts[0]).astype(block.indices.dtype)
+    return block
 
 
 def compressed(block: Any) -> sparse.csr_array:

@@ -159,7 +159,8 @@ class _Update:
         covariance = self.shift - gain @ self.shift_with_residual.T + outer(loadings[:, 0])
         covariance += np.diag(small_type_sd(variation) ** 2)
         variances = variation.scales[:, None, None] ** 2
-        covariances = covariance + (1 - VISIBLE) * variances * variation.shape
+        covariances = (1 - VISIBLE) * variances * variation.shape
+        covariances += covariance
         if not scale_is_known:
             covariances += (
                 VISIBLE * (variances - variation.typical_scale**2) * (remaining @ variation.shape @ remaining.T)
