@@ -74,7 +74,9 @@ def _of_columns(function: Callable[..., R], columns: np.ndarray, stored: Any, ro
 
 
 def _checked(function: Callable[..., R], name: str, scale: Scale, block: sparse.csr_array, rows: np.ndarray) -> R:
-    if block.nnz and not (block.data.min() >= 0 and np.isfinite(block.data.max())):
+    # As unsigned integers, negative numbers and NaN lie above infinity, so one pass clears most blocks.
+    is_suspect = block.data.view(np.uint32).max(initial=0) >= np.float32(np.inf).view(np.uint32)
+    if is_suspect and not (block.data.min() >= 0 and np.isfinite(block.data.max())):
         kind = "negative" if np.isfinite(block.data).all() else "NaN or infinite"
         raise ValueError(f"`{name}` holds {kind} values. cellprev needs counts or TPM, logged or not.")
     scale.undo(block)

@@ -48,6 +48,7 @@ def _count_types(
     candidates = np.empty(n_types, np.int64)
     chances = np.empty(n_types, np.float32)
     left = np.empty(n_draws, np.float32)
+    n_sure = np.zeros(n_types, np.int32)
     for cell in range(len(probabilities)):
         uniform = pool[starts[cell] :]
         n_candidates = 0
@@ -56,6 +57,9 @@ def _count_types(
                 candidates[n_candidates] = label
                 chances[n_candidates] = max(probabilities[cell, label], NEGLIGIBLE)
                 n_candidates += 1
+        if n_candidates == 1:
+            n_sure[candidates[0]] += 1
+            continue
         left[:] = 0
         for k in range(n_candidates):
             weight = weights[candidates[k]]
@@ -74,3 +78,6 @@ def _count_types(
                 before = left[draw]
                 left[draw] = before - chance * weight[draw]
                 count[draw] += np.int32((before >= 0) & (left[draw] < 0))
+    for label in range(n_types):
+        for draw in range(n_draws):
+            counts[label, draw] += n_sure[label]
