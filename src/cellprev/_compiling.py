@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numpy.typing import DTypeLike
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,9 +49,17 @@ def compiled(**options: Any) -> Callable[[F], F]:
     return decorate
 
 
+def aligned_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> np.ndarray:
+    """Return zeros whose rows are whole vectors in memory, with columns added to make them so."""
+    width = n_columns + -n_columns % VECTOR_WIDTH
+    spacious = np.zeros(n_rows * width + VECTOR_WIDTH, dtype)
+    start = -(spacious.ctypes.data // spacious.itemsize) % VECTOR_WIDTH
+    return spacious[start : start + n_rows * width].reshape(n_rows, width)
+
+
 def padded(matrix: np.ndarray) -> np.ndarray:
-    """Return a copy with columns of zeros added, up to a multiple of `VECTOR_WIDTH`."""
+    """Return a copy in the layout of `aligned_zeros`."""
     n_rows, n_columns = matrix.shape
-    result = np.zeros((n_rows, n_columns + -n_columns % VECTOR_WIDTH), matrix.dtype)
+    result = aligned_zeros(n_rows, n_columns, matrix.dtype)
     result[:, :n_columns] = matrix
     return result

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from .._classify import sparse_product
+from .._classify import sparse_product, unsigned
+from .._compiling import ARITHMETIC, compiled
 from .discriminant import log_likelihoods
 from .linear import group_means
 from .mixture import Mixture, fit_mixture
@@ -31,7 +32,7 @@ class AdaptedClassifier(NamedTuple):
 
     genes: np.ndarray
     loadings: np.ndarray  # the embedding's axes, then the discriminant's weights
-    length_weights: np.ndarray  # which genes count toward a cell's length for either, (n_genes, 2)
+    is_marker: np.ndarray
     offset: np.ndarray
     mixture: Mixture
     cluster_centres: np.ndarray
@@ -39,8 +40,8 @@ class AdaptedClassifier(NamedTuple):
 
     def __call__(self, logs: sparse.csr_array) -> AdaptedCells:
         n_dimensions = len(self.offset)
-        products = sparse_product(logs, logs.data, self.loadings)
-        lengths = np.sqrt(sparse_product(logs, logs.data**2, self.length_weights)) + 1e-9
+        products = np.asfortranarray(sparse_product(logs, self.loadings))  # sums over few types are fastest so
+        lengths = _lengths(logs.indptr, unsigned(logs.indices), logs.data, self.is_marker) + 1e-9
         embedding = products[:, :n_dimensions] / lengths[:, :1] - self.offset
         by_discriminant = log_likelihoods(products[:, n_dimensions:] / lengths[:, 1:])
         n_types = by_discriminant.shape[1]
@@ -55,6 +56,23 @@ class AdaptedClassifier(NamedTuple):
         doubt = np.where(is_novel, 0, self.cluster_novelty)[closeness.argmax(1)]
         novelty = claims @ self.cluster_novelty[is_novel] + (1 - claims.sum(1)) * doubt
         return AdaptedCells(probabilities.astype(np.float32), novelty.astype(np.float32), embedding.astype(np.float16))
+
+
+@compiled(**ARITHMETIC)
+def _lengths(starts: np.ndarray, genes: np.ndarray, logs: np.ndarray, is_marker: np.ndarray) -> np.ndarray:
+    """Return each cell's length on all genes and on the markers, `(n_cells, 2)`."""
+    lengths = np.empty((len(starts) - 1, 2), np.float32)
+    for cell in range(len(lengths)):
+        own_genes = genes[starts[cell] : starts[cell + 1]]
+        own_logs = logs[starts[cell] :]
+        on_all = on_markers = np.float32(0)
+        for entry in range(len(own_genes)):
+            square = own_logs[entry] * own_logs[entry]
+            on_all += square
+            on_markers += square * np.float32(is_marker[own_genes[entry]])
+        lengths[cell, 0] = np.sqrt(on_all)
+        lengths[cell, 1] = np.sqrt(on_markers)
+    return lengths
 
 
 def _floored(logits: np.ndarray, floor: float) -> np.ndarray:
@@ -89,7 +107,7 @@ def fit_adapted(survey: Survey) -> AdaptedClassifier:
     return AdaptedClassifier(
         genes=survey.genes,
         loadings=np.ascontiguousarray(np.c_[survey.axes, on_all_genes], np.float32),
-        length_weights=np.ascontiguousarray(np.c_[np.ones(len(survey.genes)), survey.is_marker], np.float32),
+        is_marker=survey.is_marker,
         offset=survey.offset,
         mixture=mixture,
         cluster_centres=group_means(survey.embedding, survey.clusters, len(survey.novelty)),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._classify import TARGET_SUM, normalised, read_normalised
+from .._classify import TARGET_SUM, logged, normalised, read_normalised
 from .._input import Expression
 from .adapted import AdaptedCells, AdaptedClassifier
 from .profiles import Profiles
@@ -62,6 +62,4 @@ def _scaled(
 def _classified(
     scale: partial[sparse.csr_array], classifier: AdaptedClassifier, block: sparse.csr_array, rows: np.ndarray
 ) -> AdaptedCells:
-    logs = scale(block, rows)
-    np.log1p(logs.data, out=logs.data)
-    return classifier(logs)
+    return classifier(logged(scale(block, rows)))

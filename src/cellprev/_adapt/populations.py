@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from .._classify import logged
 from .linear import group_means
 from .mismatch import marker_mismatch
 from .novelty import MIN_NOVEL_CELLS, NOVEL_MISMATCH
@@ -32,7 +33,7 @@ def novel_populations(survey: Survey, x: sparse.csr_array, shared_columns: np.nd
     sizes = np.bincount(survey.clusters)
     novel = np.flatnonzero(survey.is_novel)
     means = group_means(x, survey.clusters, len(sizes))
-    log_means = group_means(x.log1p(), survey.clusters, len(sizes))
+    log_means = group_means(logged(x), survey.clusters, len(sizes))
     shared = means[:, shared_columns]
     between = marker_mismatch(shared, shared, sizes)[np.ix_(novel, novel)]
     n_populations, populations = connected_components(between < NOVEL_MISMATCH / 2, directed=False)

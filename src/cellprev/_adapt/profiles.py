@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from .._classify import detections, group_sums, subsample
+from .._classify import detections, group_sums, logged, subsample
 from .linear import factor_scores, group_means
 from .mismatch import marker_mismatch
 
@@ -81,7 +81,7 @@ def fit_profiles(
     types = np.flatnonzero(sizes >= MIN_PROFILE_CELLS)
     if len(types) < 2:
         return None
-    logs = sparse.csr_array((np.log1p(x.data), x.indices, x.indptr), shape=x.shape)
+    logs = logged(x)
     log_means = group_means(logs, labels, len(sizes))
     profiles = Profiles(
         types=types,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
+from .._classify import logged
 from .discriminant import MarkerModel
 from .linear import group_means, mean_squares, unit_rows
 from .mismatch import marker_mismatch
@@ -71,13 +72,13 @@ def survey_batch(x: sparse.csr_array, profiles: Profiles, seed: int) -> Survey:
     from sklearn.utils.extmath import randomized_svd
 
     n_cells = x.shape[0]
-    all_logs = sparse.csr_array((np.log1p(x.data), x.indices, x.indptr), shape=x.shape)
+    all_logs = logged(x)
     markers = profiles.markers()
     genes = np.union1d(markers, _variable_genes(all_logs))
     is_marker = np.isin(genes, markers)
     scaled = unit_rows(all_logs[:, genes].toarray())
     del all_logs
-    on_markers = unit_rows(scaled[:, is_marker])
+    on_markers = unit_rows(scaled.compress(is_marker, axis=1))
 
     centre = scaled.mean(0)
     scaled -= centre

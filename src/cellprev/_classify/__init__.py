@@ -5,7 +5,7 @@ from .centroids import Centroids, Residuals, TypeResiduals
 from .classifier import MAX_LOST_VARIANCE, Classifier, Scan, SklearnModel
 from .forest import Forest
 from .network import Network
-from .normalise import normalised, read_normalised
+from .normalise import logged, normalised, read_normalised, unsigned
 from .projection import PROJECTION_CELLS, TARGET_SUM, Projection, fit_projection, sparse_product
 from .recipes import BUILT_IN, recipe_for
 from .sums import detections, group_sums
@@ -30,10 +30,12 @@ __all__ = [
     "detections",
     "fit_projection",
     "group_sums",
+    "logged",
     "normalised",
     "order_by_content",
     "read_normalised",
     "recipe_for",
     "sparse_product",
     "subsample",
+    "unsigned",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._compiling import compiled
-from .._input import Expression
+from .._input import Expression, compressed_rows
 
 
 class Tally(NamedTuple):
@@ -48,10 +48,16 @@ def normalised(
     values = np.empty(block.nnz + 1, np.float32)
     lookup = np.where(counted, columns, -2).astype(np.int32)
     _pick(block.indptr, unsigned(block.indices), block.data, lookup, target_sum, starts, places, values, tally)
-    result = sparse.csr_array((values[: starts[-1]], places[: starts[-1]], starts), shape=(block.shape[0], width))
+    result = compressed_rows(values[: starts[-1]], places[: starts[-1]], starts, width)
     if np.bincount(columns + 1)[1:].max(initial=0) > 1:
         result.sum_duplicates()
     return result
+
+
+def logged(cells: sparse.csr_array) -> sparse.csr_array:
+    """Return the logarithm of one plus each value. NumPy's `log1p` is several times slower on most processors."""
+    values = cells.data + 1
+    return compressed_rows(np.log(values, out=values), cells.indices, cells.indptr, cells.shape[1])
 
 
 def unsigned(indices: np.ndarray) -> np.ndarray:

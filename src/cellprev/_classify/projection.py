@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._compiling import compiled, padded
+from .._compiling import aligned_zeros, compiled, padded
 from .gene_selection import gene_moments, marker_genes, variable_genes
-from .normalise import Tally, normalised, unsigned
+from .normalise import Tally, logged, normalised, unsigned
 
 TARGET_SUM = 1e4
 PROJECTION_CELLS = 8000  # more would hardly change the components
@@ -30,14 +30,13 @@ class Projector(NamedTuple):
     def __call__(self, block: sparse.csr_array, tally: Tally | None = None) -> np.ndarray:
         """Return the features of unlogged cells, `(n_cells, n_features)`, and add their genes to `tally`."""
         picked = normalised(block, self.columns, self.counted, len(self.loadings), self.target_sum, tally)
-        return sparse_product(picked, np.log(1 + picked.data), self.loadings) - self.offset
+        return sparse_product(logged(picked), self.loadings) - self.offset
 
 
-def sparse_product(pattern: sparse.csr_array, values: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    """Multiply the matrix that has `values` in the places of `pattern` by `loadings`, in single precision."""
-    wide = padded(loadings)
-    product = np.zeros((pattern.shape[0], wide.shape[1]), np.float32)
-    _accumulate(pattern.indptr, unsigned(pattern.indices), values, wide, product)
+def sparse_product(x: sparse.csr_array, loadings: np.ndarray) -> np.ndarray:
+    """Return `x @ loadings`, in single precision."""
+    product = aligned_zeros(x.shape[0], loadings.shape[1], np.float32)
+    _accumulate(x.indptr, unsigned(x.indices), x.data, padded(loadings), product)
     return product[:, : loadings.shape[1]]
 
 
@@ -143,17 +142,17 @@ def fit_projection(
     cells: sparse.csr_array, labels: np.ndarray, target_sum: float, gene_sets: GeneSets, seed: int
 ) -> Projection:
     """Fit 50 components of each of the `gene_sets`, to cells that are scaled to `target_sum` but not logged."""
-    logs = sparse.csr_array((np.log1p(cells.data), cells.indices, cells.indptr), shape=cells.shape)
+    logs = logged(cells)
     unlogged = gene_moments(cells)
-    logged = gene_moments(logs)
-    if (logged.variance > 1e-9).sum() < 2:
+    moments = gene_moments(logs)
+    if (moments.variance > 1e-9).sum() < 2:
         raise ValueError("The labelled cells do not differ in their expression. Is the matrix empty?")
     use_all = gene_sets == "all"
-    chosen = [np.flatnonzero(logged.variance > 0) if use_all else variable_genes(unlogged)]
+    chosen = [np.flatnonzero(moments.variance > 0) if use_all else variable_genes(unlogged)]
     weights = [np.ones(len(chosen[0]))]
     if gene_sets == "variable and markers":
-        markers = marker_genes(logs, labels, logged)
-        marker_sd = logged.variance[markers] ** 0.5
+        markers = marker_genes(logs, labels, moments)
+        marker_sd = moments.variance[markers] ** 0.5
         chosen.append(markers)
         weights.append(1 / (marker_sd + marker_sd.mean()))
     selected = np.unique(np.concatenate(chosen))
@@ -172,7 +171,7 @@ def fit_projection(
     svd = np.linalg.svd(features - features.mean(0), full_matrices=False)
     whitened = svd.U[:, 1e-3 * svd.S[0] < svd.S]
     factors = logs.T @ whitened / len(features) ** 0.5
-    variance = logged.variance[selected]
+    variance = moments.variance[selected]
     noise = np.maximum(variance - (factors**2).sum(1), 0.05 * variance + 0.01 * variance.mean())
-    means = logged.mean[selected].astype(np.float32)
+    means = moments.mean[selected].astype(np.float32)
     return Projection(target_sum, unlogged.mean, selected, means, loadings, factors, noise)

@@ -1,7 +1,7 @@
 """Input as users bring it, checked and brought into one form. Every public function reads AnnData through here."""
 
 from . import obs, outputs
-from .blocks import BLOCK_CELLS
+from .blocks import BLOCK_CELLS, compressed_rows
 from .contrasts import Pairs
 from .controls import control
 from .design import (
@@ -44,6 +44,7 @@ __all__ = [
     "are_genes",
     "are_row_numbers",
     "check_writable",
+    "compressed_rows",
     "control",
     "design_of",
     "find_expression",

@@ -61,12 +61,19 @@ def _run_of_rows(matrix: Any, start: int, stop: int) -> sparse.csr_array:
     """Slice the three arrays. SciPy's and anndata's own slicing take as long as classifying the rows."""
     arrays = matrix.group if isinstance(matrix, CSRDataset) else vars(matrix)
     starts = arrays["indptr"][start : stop + 1]
-    block = sparse.csr_array((stop - start, matrix.shape[1]))
-    block.data = arrays["data"][starts[0] : starts[-1]]
     indices = arrays["indices"][starts[0] : starts[-1]]
     # A file may have any kind of integer, and a different one in each array.
-    block.indices = indices.astype(np.int64 if indices.itemsize > 4 else np.int32, copy=False)
-    block.indptr = (starts - starts[0]).astype(block.indices.dtype)
+    indices = indices.astype(np.int64 if indices.itemsize > 4 else np.int32, copy=False)
+    values = arrays["data"][starts[0] : starts[-1]]
+    return compressed_rows(values, indices, (starts - starts[0]).astype(indices.dtype), matrix.shape[1])
+
+
+def compressed_rows(values: np.ndarray, indices: np.ndarray, starts: np.ndarray, width: int) -> sparse.csr_array:
+    """Wrap the three arrays. SciPy's constructor would copy those that are views of larger ones."""
+    block = sparse.csr_array((len(starts) - 1, width))
+    block.data = values
+    block.indices = indices
+    block.indptr = starts
     return block
 
 
@@ -74,11 +81,7 @@ def compressed(block: Any) -> sparse.csr_array:
     """Return a block as float32 rows, sharing what memory it can. The result must not be changed in place."""
     if not sparse.issparse(block):
         return sparse.csr_array(np.asarray(block, np.float32))
-    result = sparse.csr_array(block.shape, dtype=np.float32)
-    result.data = np.asarray(block.data, np.float32)
-    result.indices = block.indices
-    result.indptr = block.indptr
-    return result
+    return compressed_rows(np.asarray(block.data, np.float32), block.indices, block.indptr, block.shape[1])
 
 
 def by_rows(matrix: Any, name: str) -> Any:

@@ -44,12 +44,13 @@ def _genes_and_totals(columns: np.ndarray, stored: Any, _rows: np.ndarray) -> np
 
 
 def _may_be_small(expression: Expression) -> np.ndarray:
-    """Mark the barcodes that could have few genes. A sparse file shows the others without being read."""
+    """Mark the barcodes that could have few genes. A sparse matrix shows the others without being read."""
     matrix = expression.matrix
-    if not isinstance(matrix, CSRDataset) or not expression.probe().data.all():
+    if getattr(matrix, "format", None) != "csr" or not expression.probe().data.all():
         return np.ones(matrix.shape[0], bool)
     n_other_features = matrix.shape[1] - len(expression.columns)
-    return np.diff(matrix.group["indptr"][:]) - n_other_features < DROPLET_GENES
+    starts = matrix.group["indptr"][:] if isinstance(matrix, CSRDataset) else matrix.indptr
+    return np.diff(starts) - n_other_features < DROPLET_GENES
 
 
 def _far_below_cells(sizes: np.ndarray) -> np.ndarray:

@@ -45,7 +45,10 @@ class Scale(NamedTuple):
             factor = find_scale(block, None, factor, record_applies=False).log_factor
         if factor:
             where = True if logged.all() else np.repeat(logged, np.diff(block.indptr))
-            block.data = np.expm1(block.data * np.float32(factor), where=where, out=block.data.copy())
+            plain = block.data.copy()
+            np.multiply(plain, np.float32(factor), out=plain, where=where)
+            np.exp(plain, out=plain, where=where)  # several times as fast as `expm1` on most processors
+            block.data = np.subtract(plain, 1, out=plain, where=where)
 
 
 @compiled()
@@ -53,13 +56,12 @@ def _may_be_logged(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Find the cells whose values are small and not whole. Deciding by cell lets one matrix mix counts and logs."""
     found = np.zeros(len(starts) - 1, np.bool_)
     for cell in range(len(found)):
-        fractional = False
-        for value in values[starts[cell] : starts[cell + 1]]:
-            fractional |= value != np.rint(value)
-            if value > LARGEST_LOG:
-                fractional = False
-                break
-        found[cell] = fractional
+        own = values[starts[cell] : starts[cell + 1]]
+        n_fractional = n_large = np.int32(0)
+        for entry in range(len(own)):
+            n_fractional += own[entry] != np.rint(own[entry])
+            n_large += own[entry] > LARGEST_LOG
+        found[cell] = n_fractional > 0 and n_large == 0
     return found
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input import Study, obs
-from .._parallel import one_blas_thread
+from .._parallel import one_blas_thread, thread_map
 from .._reference import Reference
 from .._result import NOT_IN_REFERENCE, SCOPES, ConfusionResult, Merge, MethodResult, PrevalenceResult, SampleAdaptation
 from ..core import membership, population_draws, project_to_simplex, rates, recalibrate
@@ -78,13 +78,17 @@ def _write_cell_probabilities(query: Query, fit: Fit, out: np.ndarray) -> None:
     reference = query.reference
     groups = fit.merge.groups
     share_of_group = reference.sizes / np.bincount(groups, reference.sizes)[groups]
-    for number, biopsy in enumerate(query.biopsies):
+
+    def of_biopsy(number: int) -> np.ndarray:
         if fit.cell_probabilities is not None:
-            out[biopsy.rows] = fit.cell_probabilities(number)
-            continue
+            return fit.cell_probabilities(number)
+        biopsy = query.biopsies[number]
         prevalence = project_to_simplex(fit.estimates["population"][number])[groups] * share_of_group
-        probabilities = query.uncalibrated(biopsy) + 1e-12
-        out[biopsy.rows] = recalibrate(probabilities, reference=query.prior(biopsy), prevalence=prevalence)
+        return recalibrate(query.uncalibrated(biopsy) + 1e-12, reference=query.prior(biopsy), prevalence=prevalence)
+
+    by_biopsy = thread_map(of_biopsy, range(len(query.biopsies)), "Labelling")
+    for biopsy, probabilities in zip(query.biopsies, by_biopsy, strict=True):
+        out[biopsy.rows] = probabilities
 
 
 @one_blas_thread

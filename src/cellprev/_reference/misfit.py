@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._classify import Residuals, TypeResiduals
+from .._compiling import ARITHMETIC, compiled
 
 
 class Statistics(NamedTuple):
@@ -28,22 +29,32 @@ OUTLIER_SDS = 2.5
 def _displacement(residuals: np.ndarray) -> float:
     """Return the squared length of the mean, less what sampling noise adds to it."""
     n_cells = len(residuals)
-    cross_products = (residuals.sum(0) ** 2).sum() - np.vdot(residuals, residuals)
-    return float(cross_products / (n_cells * (n_cells - 1)))
+    total = np.ones(n_cells, residuals.dtype) @ residuals
+    return float((total @ total - np.vdot(residuals, residuals)) / (n_cells * (n_cells - 1)))
 
 
+@compiled(**ARITHMETIC)
 def _outliers(residuals: np.ndarray, limit: float) -> np.ndarray:
     """Mark the cells that lie beyond `limit` in the direction that the other outlying cells take."""
-    squared_norms = np.einsum("ij,ij->i", residuals, residuals)
-    weights = np.ones(len(residuals), np.float32)
+    n_cells, n_features = residuals.shape
+    weights = np.ones(n_cells, np.float32)
+    is_outlier = np.zeros(n_cells, np.bool_)
     for _ in range(4):
-        direction = weights @ residuals
-        products = residuals @ direction
-        # Each cell is projected on the direction with its own part taken out.
-        squared_length = direction @ direction - 2 * weights * products + weights**2 * squared_norms
-        projection = (products - weights * squared_norms) / np.sqrt(np.maximum(squared_length, 1e-6))
-        weights = projection.clip(0.1, 2 * limit) ** 2
-    return projection > limit
+        direction = np.zeros(n_features, np.float32)
+        for cell in range(n_cells):
+            weight = weights[cell]
+            for k in range(n_features):
+                direction[k] += weight * residuals[cell, k]
+        for cell in range(n_cells):
+            product = squared_length = np.float32(0)
+            for k in range(n_features):
+                of_others = direction[k] - weights[cell] * residuals[cell, k]
+                product += of_others * residuals[cell, k]
+                squared_length += of_others * of_others
+            projection = product / np.sqrt(squared_length + 1e-6)
+            weights[cell] = min(max(projection, 0.1), 2 * limit) ** 2
+            is_outlier[cell] = projection > limit
+    return is_outlier
 
 
 class Misfit(NamedTuple):

@@ -26,7 +26,8 @@ class Calibration:
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
         logs = np.log(probabilities + self.floor)
-        return softmax(logs @ self.slopes.astype(logs.dtype) + self.bias.astype(logs.dtype), axis=1)
+        logits = np.asfortranarray(logs @ self.slopes.astype(logs.dtype))  # sums over few types are fastest so
+        return softmax(logits + self.bias.astype(logs.dtype), axis=1)
 
 
 def reweighted(probabilities: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._compiling import compiled
+from .._compiling import aligned_zeros, compiled, padded
 from ._mixture import dirichlet
 
 OUTLIER_CONCENTRATION = 20  # how closely outliers follow the composition of the others, as a number of cells
@@ -30,14 +30,14 @@ def population_draws(cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def draw_types(probabilities: np.ndarray, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each row of `logits`, add it to the cells' logits, draw every cell's type, and count them."""
-    weights = np.exp((logits - logits.max(1, keepdims=True)).clip(-60)).T.astype(np.float32, order="C")
+    weights = padded(np.exp((logits - logits.max(1, keepdims=True)).clip(-60)).T.astype(np.float32))
     # Each cell reads its own stretch of one pool of uniform numbers, which is far cheaper than drawing them all.
     # Within a draw, no two cells share a number.
-    pool = rng.random(64 * len(probabilities) + max(logits.shape), np.float32)
+    pool = rng.random(64 * len(probabilities) + max(weights.shape), np.float32)
     starts = 64 * np.arange(len(probabilities)) + rng.integers(64, size=len(probabilities))
-    counts = np.zeros(weights.shape, np.int32)
+    counts = aligned_zeros(len(weights), len(logits), np.int32)
     _count_types(np.ascontiguousarray(probabilities, np.float32), weights, pool, starts, counts)
-    return counts.T.astype(float)
+    return counts.T[: len(logits)].astype(float)
 
 
 @compiled()

@@ -216,6 +216,7 @@ def _counted_change(probabilities: np.ndarray, variation: DonorVariation) -> np.
 
 def linearised_at_mean(probabilities: np.ndarray, variation: DonorVariation) -> list[Linearised]:
     """For each kind of sample, take Gauss-Newton steps from counting to the posterior's mean."""
+    probabilities = np.asfortranarray(probabilities)  # sums over few types are fastest so
     root = reference_error_root(probabilities, variation)
     reference_error = SharedError(root, root @ root.T)
     counts = _counts(probabilities)
