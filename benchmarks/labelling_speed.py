@@ -17,6 +17,7 @@ N_REPEATS = 3
 N_CELLS = 200_000
 N_CELLTYPIST_CELLS = 50_000  # it makes its input dense
 N_JOB_CELLS = 30_000
+N_LARGE_JOB_CELLS = 100_000  # only the rival that was fastest before runs on these
 RIVALS = "celltypist", "harmony", "single_r", "symphony"
 
 
@@ -77,23 +78,32 @@ def _own_job(atlas, query):
     return cpv.get.prevalence(query)
 
 
-def _job_seconds(name, atlas, queries, n_first_calls=1):
+def _job_seconds(name, atlas, query, first_query=None):
     import rivals
 
     job = _own_job if name == "cellprev" else getattr(rivals, name)
-    return [timed(job, atlas, query)[1] for query in queries[:n_first_calls] + queries][n_first_calls:]
+    if first_query is not None:
+        job(atlas, first_query)
+    return timed(job, atlas, query)[1]
 
 
 def whole_job(folder, _scratch):
     known, others = simulated.halves(simulated.pool(5000, 10, 1000))
     made_up = "Simulated", known[::3].copy(), simulated.on_another_platform(others[::5])
     for name, atlas, query in [made_up, *_pairs(folder)]:
-        queries = [query, simulated.in_memory(query, N_JOB_CELLS, 10)]
-        seconds = {tool: isolated(_job_seconds, tool, atlas, queries) for tool in ("cellprev", *RIVALS)}
-        for size, cells in enumerate(queries):
-            times = ", ".join(f"{tool} {values[size]:.1f} s" for tool, values in seconds.items())
-            ratio = min(seconds[tool][size] for tool in RIVALS) / seconds["cellprev"][size]
+        tools = RIVALS
+        for cells in (
+            query,
+            simulated.in_memory(query, N_JOB_CELLS, 10),
+            simulated.in_memory(query, N_LARGE_JOB_CELLS, 50),
+        ):
+            seconds = {tool: isolated(_job_seconds, tool, atlas, cells, query) for tool in ("cellprev", *tools)}
+            fastest = min(tools, key=seconds.get)
+            times = ", ".join(f"{tool} {value:.1f} s" for tool, value in seconds.items())
+            ratio = seconds[fastest] / seconds["cellprev"]
             yield f"{name}, {atlas.n_obs:,} labelled cells, {cells.n_obs:,} others: {times}: {ratio:.2f} times the fastest"
+            if cells.n_obs == N_JOB_CELLS:
+                tools = [fastest]
 
 
 def scanvi(folder, _scratch):
@@ -101,8 +111,8 @@ def scanvi(folder, _scratch):
         yield "Install scvi-tools to time scANVI."
         return
     for name, atlas, query in _pairs(folder):
-        (ours,) = isolated(_job_seconds, "cellprev", atlas, [query])
-        (theirs,) = isolated(_job_seconds, "scanvi", atlas, [query], 0)
+        ours = isolated(_job_seconds, "cellprev", atlas, query, query)
+        theirs = isolated(_job_seconds, "scanvi", atlas, query)
         yield f"{name}: {ours:.1f} s; scANVI {theirs:.0f} s: {theirs / ours:.0f} times"
 
 

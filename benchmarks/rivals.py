@@ -3,6 +3,7 @@
 import anndata as ad
 import numpy as np
 import scanpy as sc
+from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
 N_GENES = 2000
@@ -83,11 +84,17 @@ def symphony(atlas, query):
     return _by_neighbours(atlas.obsm["X_pca_harmony"], atlas, query.obsm["X_pca_harmony"])
 
 
+def _by_genes(x):
+    """SingleR needs sorted indices. It does not recognise the dtypes of pickled arrays, so they are named again."""
+    arrays = x.data.view(x.dtype.name), x.indices.view(x.indices.dtype.name), x.indptr.view(x.indptr.dtype.name)
+    return sparse.csc_matrix(arrays, shape=x.shape[::-1]).sorted_indices()
+
+
 def single_r(atlas, query):
     import singler
 
     genes = atlas.var_names.tolist()
-    test, known = (log_in_place(adata.copy()).X.T for adata in (query, atlas))
+    test, known = (_by_genes(log_in_place(adata.copy()).X) for adata in (query, atlas))
     labels = atlas.obs["cell_type"].tolist()
     options = {"train_args": {"marker_method": "auc"}, "num_threads": 2}
     return singler.annotate_single(test, known, labels, genes, genes, **options).column("best")

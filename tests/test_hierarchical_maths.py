@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from cellprev import core
+from cellprev._reference.misfit import _outliers
 from cellprev.core import _checked, _shift
 from cellprev.core._counting import draw_types
 from cellprev.core._models import hierarchical_model
@@ -36,6 +37,27 @@ def test_types_are_drawn_with_the_exact_moments():
     assert (draws.sum(1) == 2000).all()
     assert_allclose(draws.mean(0), exact.sum(0), atol=12)
     assert_allclose(np.cov(draws.T), np.diag(exact.sum(0)) - exact.T @ exact, atol=40)
+
+
+@pytest.mark.parametrize("n_draws", [1, 2, 7, 8, 79])
+def test_every_cell_is_counted_once_whatever_the_number_of_draws(n_draws):
+    rng = np.random.default_rng(0)
+    draws = draw_types(rng.dirichlet(np.full(11, 0.1), 50), rng.normal(0, 3, (n_draws, 11)), rng)
+    assert draws.shape == (n_draws, 11)
+    assert (draws.sum(1) == 50).all()
+
+
+@pytest.mark.parametrize(("n_cells", "n_features"), [(3, 2), (60, 13), (300, 100)])
+def test_outliers_are_those_found_by_leaving_each_cell_out(n_cells, n_features):
+    residuals = np.random.default_rng(0).normal(size=(n_cells, n_features))
+    residuals[: n_cells // 3 + 1, 0] += 5
+    weights = np.ones(n_cells)
+    for _ in range(4):
+        directions = (weights * (1 - np.eye(n_cells))) @ residuals
+        projections = (directions * residuals).sum(1) / np.linalg.norm(directions, axis=1)
+        weights = projections.clip(0.1, 6) ** 2
+    assert 0 < (projections > 3).sum() < n_cells
+    assert (_outliers(residuals.astype(np.float32), 3.0) == (projections > 3)).all()
 
 
 @pytest.mark.parametrize("seed", range(5))

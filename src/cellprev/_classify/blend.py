@@ -57,7 +57,7 @@ def _fit_forest(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Fores
 
     seeds = np.random.RandomState(rng.integers(2**31)).randint(2**31 - 1, size=N_TREES)
     trees = (ExtraTreeClassifier(min_samples_leaf=2, max_features=0.3, random_state=seed) for seed in seeds)
-    return Forest.from_sklearn(tree.fit(x, y) for tree in trees)
+    return Forest.from_sklearn(tree.fit(x, y, check_input=False) for tree in trees)
 
 
 def _forest_axes(x: np.ndarray, y: np.ndarray) -> np.ndarray:

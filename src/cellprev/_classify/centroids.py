@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .sums import group_sums
+
 FOREIGN_GENES = 20  # that a sample's score is averaged over
 FOREIGN_FOLD = 3  # a gene counts once it is detected this many times as often as expected
 RESIDUAL_STEP = 0.25  # of a standard deviation. Kept this coarsely, each takes one byte
@@ -41,9 +43,7 @@ def fit_centroids(features: np.ndarray, labels: np.ndarray, n_types: int, detect
     """Summarise labelled cells. `detected` counts the cells of each type that express each gene."""
     n_cells, n_features = features.shape
     sizes = np.bincount(labels, minlength=n_types)[:, None]
-    means = np.zeros((n_types, n_features))
-    np.add.at(means, labels, features)
-    means /= np.maximum(sizes, 1)
+    means = group_sums(features.astype(float), labels, n_types) / np.maximum(sizes, 1)
 
     offsets = features - means[labels]
     ridge = n_features * RIDGE * (features.var(0).mean() or 1)
