@@ -18,6 +18,7 @@ N_CELLS = 200_000
 N_CELLTYPIST_CELLS = 50_000  # it makes its input dense
 N_JOB_CELLS = 30_000
 N_LARGE_JOB_CELLS = 100_000  # only the rival that was fastest before runs on these
+MAX_ENTRIES = 320_000_000  # of a query, so that one of deeply sequenced cells fits in memory
 RIVALS = "celltypist", "harmony", "single_r", "symphony"
 
 
@@ -43,20 +44,27 @@ def _within_studies(folder):
             yield path.stem, _counts(adata[in_atlas]), _counts(adata[~in_atlas])
 
 
+def _enlarged(source, n_cells):
+    """Resample the cells into 20 biopsies."""
+    most = int(round(MAX_ENTRIES * source.n_obs / source.X.nnz, -3))
+    return simulated.in_memory(source, min(n_cells, most), 20)
+
+
 def _throughputs(atlas, others):
     import rivals
 
     reference = cpv.tl.fit_reference(atlas, **KEYS)
-    model = rivals.celltypist_model(atlas)
-    query = simulated.in_memory(others, N_CELLS, 20)
+    model = rivals.celltypist_model(atlas, max_iter=5)  # more would take minutes, and label no slower
+    query = _enlarged(others, N_CELLS)
+    few = _enlarged(others, N_CELLTYPIST_CELLS)
     seconds = [
         (
             timed(cpv.tl.prevalence, query, sample_key="sample", reference=reference)[1],
-            timed(rivals.celltypist_labels, model, simulated.in_memory(others, N_CELLTYPIST_CELLS, 20))[1],
+            timed(rivals.celltypist_labels, model, few.copy())[1],
         )
         for _ in range(1 + N_REPEATS)
     ]
-    return [N_CELLS, N_CELLTYPIST_CELLS] / np.median(seconds[1:], 0), cpv.get.adaptation(query)["adapted"].all()
+    return [query.n_obs, few.n_obs] / np.median(seconds[1:], 0), cpv.get.adaptation(query)["adapted"].all()
 
 
 def throughput(folder, _scratch):
@@ -78,13 +86,15 @@ def _own_job(atlas, query):
     return cpv.get.prevalence(query)
 
 
-def _job_seconds(name, atlas, query, first_query=None):
+def _job_seconds(name, atlas, query, n_cells=None, warm_up=True):
+    """Return the time that a tool takes, and the number of cells that it labelled."""
     import rivals
 
     job = _own_job if name == "cellprev" else getattr(rivals, name)
-    if first_query is not None:
-        job(atlas, first_query)
-    return timed(job, atlas, query)[1]
+    if warm_up:
+        job(atlas, query)
+    cells = query if n_cells is None else _enlarged(query, n_cells)
+    return timed(job, atlas, cells)[1], cells.n_obs
 
 
 def whole_job(folder, _scratch):
@@ -92,17 +102,16 @@ def whole_job(folder, _scratch):
     made_up = "Simulated", known[::3].copy(), simulated.on_another_platform(others[::5])
     for name, atlas, query in [made_up, *_pairs(folder)]:
         tools = RIVALS
-        for cells in (
-            query,
-            simulated.in_memory(query, N_JOB_CELLS, 10),
-            simulated.in_memory(query, N_LARGE_JOB_CELLS, 50),
-        ):
-            seconds = {tool: isolated(_job_seconds, tool, atlas, cells, query) for tool in ("cellprev", *tools)}
-            fastest = min(tools, key=seconds.get)
-            times = ", ".join(f"{tool} {value:.1f} s" for tool, value in seconds.items())
-            ratio = seconds[fastest] / seconds["cellprev"]
-            yield f"{name}, {atlas.n_obs:,} labelled cells, {cells.n_obs:,} others: {times}: {ratio:.2f} times the fastest"
-            if cells.n_obs == N_JOB_CELLS:
+        for size in None, N_JOB_CELLS, N_LARGE_JOB_CELLS:
+            ours, n_cells = isolated(_job_seconds, "cellprev", atlas, query, size)
+            theirs = {tool: isolated(_job_seconds, tool, atlas, query, size)[0] for tool in tools}
+            fastest = min(theirs, key=theirs.get)
+            times = ", ".join(f"{tool} {seconds:.1f} s" for tool, seconds in theirs.items())
+            yield (
+                f"{name}, {atlas.n_obs:,} labelled cells, {n_cells:,} others: {ours:.1f} s; {times}: "
+                f"{theirs[fastest] / ours:.2f} times the fastest"
+            )
+            if size == N_JOB_CELLS:
                 tools = [fastest]
 
 
@@ -111,8 +120,8 @@ def scanvi(folder, _scratch):
         yield "Install scvi-tools to time scANVI."
         return
     for name, atlas, query in _pairs(folder):
-        ours = isolated(_job_seconds, "cellprev", atlas, query, query)
-        theirs = isolated(_job_seconds, "scanvi", atlas, query)
+        ours, _ = isolated(_job_seconds, "cellprev", atlas, query)
+        theirs, _ = isolated(_job_seconds, "scanvi", atlas, query, None, False)
         yield f"{name}: {ours:.1f} s; scANVI {theirs:.0f} s: {theirs / ours:.0f} times"
 
 

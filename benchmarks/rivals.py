@@ -42,12 +42,12 @@ def _by_neighbours(known, atlas, unknown):
     return KNeighborsClassifier(15).fit(known, atlas.obs["cell_type"]).predict(unknown)
 
 
-def celltypist_model(atlas):
+def celltypist_model(atlas, **options):
     """Train on 2,000 genes, about the size of its published models, with its faster solver."""
     import celltypist
 
     cells = _on_variable_genes(log_in_place(atlas.copy()))
-    return celltypist.train(cells, "cell_type", use_SGD=True, check_expression=False)
+    return celltypist.train(cells, "cell_type", use_SGD=True, check_expression=False, **options)
 
 
 def celltypist_labels(model, query):
