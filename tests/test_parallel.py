@@ -1,3 +1,4 @@
+import io
 import threading
 import time
 import warnings
@@ -5,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
+from tqdm import tqdm
 
 from cellprev import _parallel
 from cellprev._parallel import n_threads, thread_map
@@ -57,3 +59,19 @@ def test_an_error_in_a_thread_reaches_the_caller_and_restores_blas():
         with pytest.raises(ZeroDivisionError):
             list(thread_map(lambda number: 1 / number, range(50), "Testing"))
         assert blas_threads() == {2}
+
+
+@pytest.mark.parametrize("n_items", [1, 3])
+def test_a_bar_shows_while_the_first_item_is_still_running(monkeypatch, n_items):
+    shown = threading.Event()
+
+    class Bar(tqdm):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options, disable=False, file=io.StringIO())
+
+        def display(self, *_, **__):
+            shown.set()
+
+    monkeypatch.setattr("tqdm.tqdm", Bar)
+    monkeypatch.setattr("cellprev._messages.BAR_DELAY", 0.02)
+    assert all(thread_map(lambda _: shown.wait(30), range(n_items), "Testing"))

@@ -2,9 +2,11 @@
 
 import logging
 import sys
+import threading
 import warnings
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from types import FrameType
 from typing import TypeVar
@@ -12,6 +14,8 @@ from typing import TypeVar
 logger = logging.getLogger("cellprev")
 
 T = TypeVar("T")
+
+BAR_DELAY = 2.0  # seconds
 
 
 class CellprevWarning(UserWarning):
@@ -35,8 +39,32 @@ def examples(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most)) or "none"
 
 
-def progress(steps: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
+@contextmanager
+def _repeated(redraw: Callable[[], object]) -> Iterator[None]:
+    """Call `redraw` now and then, for as long as the block runs."""
+    finished = threading.Event()
+
+    def repeat() -> None:
+        while not finished.wait(BAR_DELAY / 2):
+            redraw()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def progress(steps: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     """Show a progress bar once the steps have taken two seconds. `TQDM_DISABLE=1` hides it."""
     from tqdm import tqdm
 
-    return tqdm(steps, desc=title, total=total, delay=2, leave=False)
+    remaining = iter(steps)
+    with tqdm(steps, desc=title, total=total, delay=BAR_DELAY, miniters=0, leave=False) as bar:
+        with _repeated(lambda: bar.update(0)):  # the first step can be long, or have to compile
+            first = list(islice(remaining, 1))
+        for step in chain(first, remaining):
+            yield step
+            bar.update()

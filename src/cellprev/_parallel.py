@@ -68,10 +68,8 @@ one_blas_thread = _SharedLimits()
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
     """Yield `function` of each item, in order, with a progress bar if it takes long."""
-    if len(items) <= 1:
-        yield from map(function, items)
-        return
-    yield from progress(_in_threads(function, items, n_threads()), title, len(items))
+    results = _in_threads(function, items, n_threads()) if len(items) > 1 else map(function, items)
+    return progress(results, title, len(items))
 
 
 def _in_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> Iterator[R]:

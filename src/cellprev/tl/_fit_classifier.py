@@ -8,6 +8,7 @@ from anndata import AnnData
 from .._checks import Seed
 from .._classify import Classifier, TrainingSet, recipe_for
 from .._input import obs, read_cells
+from .._parallel import thread_map
 from .._reference import check_labels
 
 
@@ -42,4 +43,5 @@ def fit_classifier(
     training = TrainingSet.read(
         read_cells(adata, use_rep, layer, values), labels, one_sample, recipe, use_rep, generator
     )
-    return training.fit(labels.codes >= 0, generator)
+    (fitted,) = thread_map(lambda cells: training.fit(cells, generator), [labels.codes >= 0], "Training")
+    return fitted
