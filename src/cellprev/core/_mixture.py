@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compiling import compiled
+
 TINY = 1e-300  # keeps divisions and logarithms finite
 
 
@@ -95,24 +97,33 @@ def gibbs_sweeps(
     draws = GibbsDraws(prevalence=np.empty(shape), cells=np.empty(shape))
     prevalence = start
     for sweep in range(n_draws * thin):
-        cells = _draw_type_counts(likelihood_by_type, prevalence, rng)
+        masses = rng.random((n_chains, len(likelihood))) * (prevalence @ likelihood_by_type)
+        cells = _type_counts(likelihood_by_type, prevalence, masses)
         prevalence = dirichlet(alpha + cells, rng)
         draws.prevalence[:, sweep // thin] = prevalence
         draws.cells[:, sweep // thin] = cells
     return draws
 
 
-def _draw_type_counts(likelihood_by_type: np.ndarray, prevalence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw every cell's type in each chain by inverting its distribution function, and count the types."""
+@compiled()
+def _type_counts(likelihood_by_type: np.ndarray, prevalence: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Count each chain's types. A cell is of the type at which its mass runs out. This uses up the `masses`."""
     n_chains, n_types = prevalence.shape
-    n_cells = likelihood_by_type.shape[1]
-    remaining_mass = rng.random((n_chains, n_cells)) * (prevalence @ likelihood_by_type)
-    n_unassigned = np.zeros((n_chains, n_types + 1))  # before each type takes its cells, and at the end
-    n_unassigned[:, 0] = n_cells
-    for label in range(n_types - 1):
-        remaining_mass -= prevalence[:, label, None] * likelihood_by_type[label]
-        n_unassigned[:, label + 1] = np.count_nonzero(remaining_mass > 0, axis=1)
-    return -np.diff(n_unassigned)
+    n_cells = masses.shape[1]
+    counts = np.empty((n_chains, n_types))
+    for chain in range(n_chains):
+        remaining = masses[chain]
+        n_before = n_cells
+        for label in range(n_types - 1):
+            share = prevalence[chain, label]
+            n_left = 0
+            for cell in range(n_cells):
+                remaining[cell] -= share * likelihood_by_type[label, cell]
+                n_left += remaining[cell] > 0
+            counts[chain, label] = n_before - n_left
+            n_before = n_left
+        counts[chain, n_types - 1] = n_before
+    return counts
 
 
 def dirichlet(concentration: np.ndarray, rng: np.random.Generator) -> np.ndarray:
