@@ -210,3 +210,16 @@ def test_picks_have_the_chances_of_neymans_allocation():
 def test_bad_arrays_are_refused(probabilities, checked, message):
     with pytest.raises(ValueError, match=message):
         core.hierarchical(probabilities, core.learn_variation([], sizes=[9, 9]), checked=checked)
+
+
+def test_leaving_a_sample_out_of_a_batchs_evidence_is_adding_up_the_others():
+    rng = np.random.default_rng(0)
+    told = {name: core.SharedEvidence(rng.normal(size=3), rng.random((3, 3)), rng.random((1, 4))) for name in "abc"}
+    for left_out in "abcd":
+        gradients, informations, chances = zip(*(told[name] for name in told if name != left_out), strict=True)
+        found = core.BatchEvidence(told).without(left_out)
+        assert_allclose(found.gradient, np.sum(gradients, 0))
+        assert_allclose(found.information, np.sum(informations, 0))
+        assert_allclose(found.scale_chances, np.concatenate(chances))
+    assert core.BatchEvidence({"a": told["a"]}).without("a") is None
+    assert core.BatchEvidence({}).without("a") is None

@@ -9,6 +9,7 @@ import numpy as np
 from .._parallel import thread_map
 from .._result import SCOPES, Merge
 from ..core import (
+    BatchEvidence,
     Boundaries,
     Cells,
     Composition,
@@ -36,7 +37,7 @@ class _Batch(NamedTuple):
     noise: np.ndarray  # standard normal draws of their shared errors
     novelty_thresholds: np.ndarray
     boundaries: Boundaries | None
-    evidence: dict[str, SharedEvidence]  # from the checked cells of each biopsy that has some
+    evidence: BatchEvidence
 
 
 class _BiopsyFit(NamedTuple):
@@ -96,7 +97,7 @@ def _batch(query: Query, biopsies: Sequence[Biopsy], reference_noise: np.ndarray
         return biopsy.name, shared_evidence(_all_cells(query, biopsy), model.variation, model.study_sd)
 
     told = dict(thread_map(evidence, checked, "Reading checked cells"))
-    return _Batch(np.c_[reference_noise, batch_noise], thresholds, boundaries, told)
+    return _Batch(np.c_[reference_noise, batch_noise], thresholds, boundaries, BatchEvidence(told))
 
 
 def _checks_decide_novelty(query: Query, biopsy: Biopsy) -> bool:
@@ -127,7 +128,7 @@ def _fit_biopsy(query: Query, biopsy: Biopsy, batch: _Batch, rng: np.random.Gene
     novelty = query.novelty[biopsy.places]
     is_modelled = model.has_checks | (novelty <= 0.5)
     if is_modelled.any():
-        others = [evidence for name, evidence in batch.evidence.items() if name != biopsy.name]
+        others = batch.evidence.without(biopsy.name)
         found = composition(cells.take(is_modelled), model.variation, model.study_sd, batch.noise, others, rng)
     else:
         found = Composition(np.zeros(n_known), np.zeros((len(batch.noise), n_known)), 1.0, np.zeros(n_known))

@@ -13,7 +13,7 @@ from ._calibration import (
     reweighted,
     temperature_scaling,
 )
-from ._checked import SharedEvidence
+from ._checked import BatchEvidence, SharedEvidence
 from ._counting import outlier_composition, population_draws, pseudocount
 from ._donors import MIN_CELLS, HeldOut, learn_variation
 from ._draws import R_HAT_LIMIT, Interval, Posterior, convergence, interval
@@ -84,6 +84,7 @@ __all__ += [
     "FLOOR",
     "MIN_CELLS",
     "R_HAT_LIMIT",
+    "BatchEvidence",
     "Boundaries",
     "Cells",
     "Effects",

@@ -1,15 +1,16 @@
 """Correct a sample's probabilities by its checked cells, and tell its batch what they showed."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from ._calibration import matching_shift, reweighted, tempered
 from ._donors import PRIOR_DONORS
 from ._labels import likelihood_at_modes, refined
-from ._normals import NormalMixture, Quadratic, apply, symmetric_root
+from ._normals import NormalMixture, Quadratic, symmetric_root
 
 # A classifier can be too sure of a new donor, or too timid. That hardly moves the expected counts, but it does
 # change what one surprising label says about the other cells.
@@ -21,6 +22,7 @@ class Sharpened(NamedTuple):
     """The posterior of a sample's logits at one sharpness: `sharpness * log(probabilities) + shift`."""
 
     sharpness: float
+    prior: NormalMixture
     shift: NormalMixture
     expansion: Quadratic  # of the labels' likelihood, for each component
     probabilities: np.ndarray  # of the checked cells, at this sharpness
@@ -33,35 +35,49 @@ class Sharpened(NamedTuple):
     def draw(self, shared_noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a shift for each row of standard normal `shared_noise`."""
         draws, components = self.shift.draw(shared_noise, rng)
-        for component in np.unique(components):
-            rows = components == component
-            expansion = Quadratic(*(values[component] for values in self.expansion))
-            normal = self.shift.take(component)
-            draws[rows] = refined(draws[rows], normal, expansion, self.probabilities, self.labels, rng)
-        return draws
+        return refined(draws, components, self.shift, self.expansion, self.probabilities, self.labels, rng)
 
 
 class SharedEvidence(NamedTuple):
-    """What one sample's checked cells say about its batch."""
+    """What the checked cells of one or more samples say about their batch."""
 
     gradient: np.ndarray  # of the log-likelihood of the shared errors, at zero
     information: np.ndarray
-    scale_chances: np.ndarray  # the posterior of the scale of its own bias
+    scale_chances: np.ndarray  # the posterior of the scale of a sample's own bias, a row for each
 
 
-class Corrected(NamedTuple):
-    """What one sample's checked cells say."""
+class BatchEvidence:
+    """The evidence of a batch's checked samples, added up once so that any one can be left out."""
 
-    parts: list[Sharpened]
-    shared: SharedEvidence
+    def __init__(self, by_sample: Mapping[Any, SharedEvidence]) -> None:
+        self.by_sample = by_sample
+        self.places = {name: place for place, name in enumerate(by_sample)}
+        self.total = None
+        if by_sample:
+            gradients, informations, chances = zip(*by_sample.values(), strict=True)
+            self.total = SharedEvidence(
+                reduce(np.add, gradients), reduce(np.add, informations), np.concatenate(chances)
+            )
+
+    def without(self, name: Hashable) -> SharedEvidence | None:
+        """Return the evidence of all samples but this one, if there is any."""
+        if self.total is None or name not in self.by_sample:
+            return self.total
+        if len(self.by_sample) == 1:
+            return None
+        own = self.by_sample[name]
+        return SharedEvidence(
+            gradient=self.total.gradient - own.gradient,
+            information=self.total.information - own.information,
+            scale_chances=np.delete(self.total.scale_chances, self.places[name], 0),
+        )
 
 
-def correct(prior: NormalMixture, probabilities: np.ndarray, labels: np.ndarray, n_scales: int) -> Corrected:
+def correct(prior: NormalMixture, probabilities: np.ndarray, labels: np.ndarray) -> list[Sharpened]:
     """Update the shift by the `labels` of those cells where they are not -1."""
     is_checked = labels >= 0
     expected = reweighted(probabilities, prior.mean).sum(0, dtype=float)
     parts = []
-    of_shared = []
     for sharpness in SHARPNESSES:
         sharpened = tempered(probabilities, sharpness)
         shift = prior.scaled(sharpness)
@@ -71,34 +87,35 @@ def correct(prior: NormalMixture, probabilities: np.ndarray, labels: np.ndarray,
         )
         checked = sharpened[is_checked], labels[is_checked]
         likelihood = likelihood_at_modes(shift, *checked)
-        parts.append(Sharpened(sharpness, shift.updated(likelihood), likelihood, *checked))
-        of_shared.append(likelihood.moved_to(shift.means).blurred(shift.own_covariances))
-
-    weights = NormalMixture.join([part.shift for part in parts]).weights
-    loadings = np.concatenate([prior.loadings * sharpness for sharpness in SHARPNESSES])
-    gradients = apply(loadings.mT, np.concatenate([part.gradient for part in of_shared]))
-    information = loadings.mT @ np.concatenate([part.information for part in of_shared]) @ loadings
-    shared = SharedEvidence(
-        gradient=weights @ gradients,
-        information=np.tensordot(weights, information, 1),
-        scale_chances=weights.reshape(-1, n_scales).sum(0),
-    )
-    return Corrected(parts, shared)
+        parts.append(Sharpened(sharpness, shift, shift.updated(likelihood), likelihood, *checked))
+    return parts
 
 
-def informed_by_batch(
-    prior: NormalMixture, others: Sequence[SharedEvidence], scale_weights: np.ndarray
-) -> NormalMixture:
+def evidence_of(parts: list[Sharpened], n_scales: int) -> SharedEvidence:
+    """Return what one corrected sample says about its batch."""
+    weights = softmax([part.shift.log_weights for part in parts])
+    n_errors = parts[0].prior.loadings.shape[-1]
+    gradient = np.zeros(n_errors)
+    information = np.zeros((n_errors, n_errors))
+    for part, chances in zip(parts, weights, strict=True):
+        prior = part.prior
+        likelihood = part.expansion.moved_to(prior.means).blurred(prior.own_covariances)
+        weighted = chances[:, None, None] * prior.loadings
+        gradient += np.tensordot(likelihood.gradient, weighted, 2)
+        information += np.tensordot(weighted, likelihood.information @ prior.loadings, ([0, 1], [0, 1]))
+    return SharedEvidence(gradient, information, weights.reshape(-1, n_scales).sum(0, keepdims=True))
+
+
+def informed_by_batch(prior: NormalMixture, others: SharedEvidence, scale_weights: np.ndarray) -> NormalMixture:
     """Let the batch's other samples say what errors they share, and how large a sample's own bias tends to be."""
-    gradient = np.sum([sample.gradient for sample in others], 0)
-    covariance = np.linalg.inv(sum((sample.information for sample in others), np.eye(len(gradient))))
-    informed = prior.given_shared(covariance @ gradient, symmetric_root(covariance))
+    covariance = np.linalg.inv(np.eye(len(others.gradient)) + others.information)
+    informed = prior.given_shared(covariance @ others.gradient, symmetric_root(covariance))
 
     # The batch's chances of each scale have a Dirichlet prior around the reference's, and are found by EM.
-    likelihoods = np.array([sample.scale_chances for sample in others]) / scale_weights
+    likelihoods = others.scale_chances / scale_weights
     chances = scale_weights
     for _ in range(20):
-        counts = chances * (likelihoods / (likelihoods @ chances)[:, None]).sum(0)
-        chances = (PRIOR_DONORS * scale_weights + counts) / (PRIOR_DONORS + len(others))
+        counts = chances * (1 / (likelihoods @ chances) @ likelihoods)
+        chances = (PRIOR_DONORS * scale_weights + counts) / (PRIOR_DONORS + len(likelihoods))
     log_ratios = np.resize(np.log(chances / scale_weights), len(prior.log_weights))
     return informed._replace(log_weights=prior.log_weights + log_ratios)

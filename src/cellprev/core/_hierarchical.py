@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from .._checks import Seed, non_negative
 from ._calibration import matching_shift, reweighted, tempered
-from ._checked import SharedEvidence, correct, informed_by_batch
+from ._checked import BatchEvidence, SharedEvidence, correct, evidence_of, informed_by_batch
 from ._counting import draw_types, outlier_composition
 from ._labels import checked_labels
 from ._normals import NormalMixture
@@ -98,7 +98,7 @@ def _unchecked_posterior(cells: Cells, variation: DonorVariation, study_sd: floa
 def shared_evidence(cells: Cells, variation: DonorVariation, study_sd: float) -> SharedEvidence:
     """Return what a sample's checked cells say about the errors that it shares with its batch."""
     prior = _unchecked_posterior(cells, variation, study_sd)
-    return correct(prior, cells.all_probabilities, cells.checked, len(variation.scales)).shared
+    return evidence_of(correct(prior, cells.all_probabilities, cells.checked), len(variation.scales))
 
 
 def composition(
@@ -106,7 +106,7 @@ def composition(
     variation: DonorVariation,
     study_sd: float,
     shared_noise: np.ndarray,
-    others: Sequence[SharedEvidence],
+    others: SharedEvidence | None,
     rng: np.random.Generator,
 ) -> Composition:
     """Estimate how many of one sample's unchecked cells are of each type.
@@ -120,7 +120,7 @@ def composition(
         From the checked cells of the batch's other samples.
     """
     posterior = _unchecked_posterior(cells, variation, study_sd)
-    if others:
+    if others is not None:
         posterior = informed_by_batch(posterior, others, variation.scale_weights)
     probabilities = cells.all_probabilities
     is_checked = cells.checked >= 0
@@ -129,7 +129,7 @@ def composition(
         draws = _count(cells, probabilities, shifts, variation.sizes, rng)
         return Composition(reweighted(probabilities, posterior.mean).sum(0, dtype=float), draws, 1.0, posterior.mean)
 
-    parts = correct(posterior, probabilities, cells.checked, len(variation.scales)).parts
+    parts = correct(posterior, probabilities, cells.checked)
     chosen = rng.choice(len(parts), len(shared_noise), p=softmax([part.log_weight for part in parts]))
     probabilities = probabilities[~is_checked]
     expected = np.zeros(probabilities.shape[1])
@@ -207,13 +207,14 @@ def hierarchical(
         if not len(values) or not np.allclose(values.sum(1), 1, atol=0.01):
             raise ValueError("Each sample needs cells, and each cell's `probabilities` must add up to one.")
         batch.append(Cells(values, labels, is_outlier=np.zeros(len(values), bool)))
-    evidence = {
+    told = {
         number: shared_evidence(cells, variation, study_sd)
         for number, cells in enumerate(batch)
         if (cells.checked >= 0).any()
     }
+    evidence = BatchEvidence(told)
     noise = generator.standard_normal((n_draws, n_shared_errors(n_types)))
     return [
-        composition(cells, variation, study_sd, noise, [evidence[i] for i in evidence if i != number], generator)
+        composition(cells, variation, study_sd, noise, evidence.without(number), generator)
         for number, cells in enumerate(batch)
     ]

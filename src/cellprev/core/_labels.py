@@ -22,7 +22,7 @@ def checked_labels(labels: ArrayLike, probabilities: np.ndarray, n_types: int) -
 
 
 def _blocks(probabilities: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(probabilities, 1 + len(probabilities) // BLOCK_CELLS)
+    return [probabilities[start : start + BLOCK_CELLS] for start in range(0, len(probabilities), BLOCK_CELLS)]
 
 
 def label_likelihood(probabilities: np.ndarray, labels: np.ndarray, shifts: np.ndarray) -> Quadratic:
@@ -65,31 +65,46 @@ def likelihood_at_modes(prior: NormalMixture, probabilities: np.ndarray, labels:
 
 def refined(
     draws: np.ndarray,
+    components: np.ndarray,
     posterior: NormalMixture,
     expansion: Quadratic,
     probabilities: np.ndarray,
     labels: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Move draws from one normal `posterior` toward the exact one, by Metropolis steps that leave the normal as it is.
+    """Move draws toward the exact posterior, by Metropolis steps that leave each one's normal component as it is.
 
     A type that no checked cell has can be much rarer than the mode says, but not much commoner. The normal misses that.
     """
     counts = np.bincount(labels, minlength=draws.shape[1])
-    root = symmetric_root(posterior.covariances)
+    used = np.unique(components)
+    members = [np.flatnonzero(components == component) for component in used]
+    roots = symmetric_root(posterior.covariances[used])
+    informations = expansion.information[used]
+    means = posterior.means[components]
+    points = expansion.point[components]
+    gradients = expansion.gradient[components]
+
+    def times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+        """Multiply each row by its component's matrix."""
+        products = np.empty_like(vectors)
+        for rows, matrix in zip(members, matrices, strict=True):
+            products[rows] = vectors[rows] @ matrix
+        return products
 
     def excess(shifts: np.ndarray) -> np.ndarray:
         """Return the exact log-likelihood less its expansion, up to a constant."""
         logs = (shifts - shifts.max(1, keepdims=True)).clip(-200)
-        exact = logs @ counts - sum(np.log(np.exp(logs) @ block.T).sum(1) for block in _blocks(probabilities))
-        steps = shifts - expansion.point
-        return exact - ((expansion.gradient - steps @ expansion.information / 2) * steps).sum(1)
+        weights = np.exp(logs)
+        exact = logs @ counts - sum(np.log(weights @ block.T).sum(1) for block in _blocks(probabilities))
+        steps = shifts - points
+        return exact - np.vecdot(gradients - times(steps, informations) / 2, steps)
 
     draws = draws.copy()
     current = excess(draws)
     for _ in range(METROPOLIS_STEPS):
-        noise = rng.standard_normal(draws.shape) @ root
-        proposals = posterior.means + np.sqrt(1 - STEP_SIZE**2) * (draws - posterior.means) + STEP_SIZE * noise
+        noise = times(rng.standard_normal(draws.shape), roots)
+        proposals = means + np.sqrt(1 - STEP_SIZE**2) * (draws - means) + STEP_SIZE * noise
         proposed = excess(proposals)
         accepted = rng.exponential(size=len(draws)) > current - proposed
         draws[accepted] = proposals[accepted]
