@@ -32,6 +32,17 @@ def test_a_job_past_the_limits_is_refused_before_any_work(n_samples, n_types, op
         cpv.tl.prevalence(unreadable(n_samples, n_types), **KEYS, **options)
 
 
+@pytest.mark.parametrize("label_key", ["cell_type", None])
+@pytest.mark.parametrize(
+    ("n_samples", "n_types", "message"), [(4, 501, "up to 500 types, not 501"), (400, 400, "up to 312 samples")]
+)
+def test_checks_past_the_limits_are_refused_before_any_work(n_samples, n_types, message, label_key):
+    with pytest.raises(ValueError, match=message):
+        cpv.tl.prevalence(
+            unreadable(n_samples, n_types), sample_key="sample", label_key=label_key, checked_key="cell_type"
+        )
+
+
 @pytest.mark.parametrize("n_samples", [4500, 6000, 8000, 10_000, 20_000])
 @pytest.mark.parametrize("level", [0.9, 0.95])
 def test_the_few_draws_of_a_crowded_cohort_give_intervals_of_the_stated_level(n_samples, level):

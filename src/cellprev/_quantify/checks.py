@@ -12,12 +12,32 @@ from .._result import NOT_IN_REFERENCE
 from .._spelling import option
 from .scanning import Scanned
 
+MAX_CHECKED_TYPES = 500  # a sample's posterior is then 2 GiB of matrices
+MAX_CHECKED_ENTRIES = 50_000_000  # checked samples times the square of the types; their evidence is then 1.5 GiB
+
 
 class SelfTaught(NamedTuple):
     """A reference that was fitted to the query's own checked cells."""
 
     reference: Reference
     rows: np.ndarray  # of those cells, in the order of its held-out probabilities
+
+
+def refuse_large_checks(study: Study, n_types: int) -> None:
+    """Refuse checks of more types or samples than fit in memory. `n_types` is zero if the checks define the types."""
+    n_samples = len(np.unique(study.samples.codes[study.checked.codes >= 0]))
+    if not n_samples:
+        return
+    n_types = n_types or len(study.checked.names)
+    if n_types > MAX_CHECKED_TYPES:
+        raise ValueError(
+            f"{option('checked_key')} takes up to {MAX_CHECKED_TYPES} types, not {n_types:,}. Use coarser types."
+        )
+    if n_samples > (most := MAX_CHECKED_ENTRIES // n_types**2):
+        raise ValueError(
+            f"With {n_types:,} types, up to {most:,} samples can have cells in {option('checked_key')}, not "
+            f"{n_samples:,}. Use coarser types, or run the batches apart."
+        )
 
 
 def refuse_conflicts(study: Study, labelled: np.ndarray) -> None:

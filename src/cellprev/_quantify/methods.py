@@ -9,6 +9,7 @@ from .._input import Study
 from .._messages import examples, warn
 from .._spelling import option
 from ..core import ESTIMATORS, check_model_size
+from .checks import refuse_large_checks
 from .count_methods import fit_bayes, fit_point_estimator
 from .fit import Fit, Options, Settings, draws_to_keep
 from .hierarchical import fit_hierarchical
@@ -54,6 +55,8 @@ def check_size(study: Study, n_types: int, methods: Sequence[str], n_draws: int 
     draws_to_keep(n_draws, len(study.samples.names), n_types)
     if "bayes" in methods and study.outputs is None:
         check_model_size(n_types, n_types)
+    if "hierarchical" in methods:
+        refuse_large_checks(study, n_types)
 
 
 def warn_of_unread_options(methods: Sequence[str], options: Options, **keys: str | None) -> None:
