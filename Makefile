@@ -1,11 +1,9 @@
-# Each target sets up what it needs in $(VENV). PYTHON chooses the interpreter, which must be 3.11 or newer.
-# With LOWEST=1, a new $(VENV) gets the lowest versions of the dependencies that pyproject.toml allows.
+# Each target sets up what it needs in $(VENV). PYTHON chooses the interpreter.
 # `make bench` also runs the real cohorts in the folder COHORTS, and can be limited to some PARTS.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
-CONSTRAINTS := $(if $(LOWEST),$(VENV)/lowest.txt)
-INSTALL := $(BIN)/python -m pip install --quiet $(addprefix --constraint ,$(CONSTRAINTS))
+INSTALL := $(BIN)/python -m pip install --quiet
 SNAKEMAKE := $(BIN)/python -m snakemake --cores all
 
 .PHONY: demo test test-long lint docs paper paper-quick cohort bench
@@ -14,14 +12,11 @@ SNAKEMAKE := $(BIN)/python -m snakemake --cores all
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/lowest.txt: pyproject.toml .ci/lowest.py | $(BIN)/python
-	$(BIN)/python .ci/lowest.py > $@
-
-$(VENV)/.has-plain: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+$(VENV)/.has-plain: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable ".[$*]"
 	touch $@
 

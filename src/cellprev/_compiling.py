@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import DTypeLike
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 VECTOR_WIDTH = 8  # a loop over a multiple of this many numbers runs up to twice as fast
 # Sums may be reordered, so that loops use the processor's vectors. Infinities and NaN keep their meaning.
@@ -39,7 +37,7 @@ def writable_cache() -> Iterator[None]:
         numba.config.CACHE_DIR = usual
 
 
-def compiled(**options: Any) -> Callable[[F], F]:
+def compiled[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     """Compile a function that releases the GIL, and keep its machine code on disk."""
 
     def decorate(function: F) -> F:

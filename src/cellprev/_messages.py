@@ -9,11 +9,9 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from types import FrameType
-from typing import TypeVar
 
 logger = logging.getLogger("cellprev")
 
-T = TypeVar("T")
 
 BAR_DELAY = 2.0  # seconds
 
@@ -57,7 +55,7 @@ def _repeated(redraw: Callable[[], object]) -> Iterator[None]:
         thread.join()
 
 
-def progress(steps: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+def progress[T](steps: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     """Show a progress bar once the steps have taken two seconds. `TQDM_DISABLE=1` hides it."""
     from tqdm import tqdm
 

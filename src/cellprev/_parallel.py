@@ -9,14 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, ExitStack
 from functools import lru_cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from ._messages import progress
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MAX_THREADS = 8  # each thread holds a block of cells or a fold in memory
 AHEAD_PER_THREAD = 4  # results that may wait for a slow caller
@@ -66,13 +62,13 @@ class _SharedLimits(ContextDecorator):
 one_blas_thread = _SharedLimits()
 
 
-def thread_map(function: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
     """Yield `function` of each item, in order, with a progress bar if it takes long."""
     results = _in_threads(function, items, n_threads()) if len(items) > 1 else map(function, items)
     return progress(results, title, len(items))
 
 
-def _in_threads(function: Callable[[T], R], items: Sequence[T], size: int) -> Iterator[R]:
+def _in_threads[T, R](function: Callable[[T], R], items: Sequence[T], size: int) -> Iterator[R]:
     with one_blas_thread, ExitStack() as stack:
         pool = ThreadPoolExecutor(size)
         stack.callback(pool.shutdown, cancel_futures=True)

@@ -64,7 +64,7 @@ class MarkerModel(NamedTuple):
     factors: np.ndarray
 
     @classmethod
-    def from_profiles(cls, profiles: Profiles, markers: np.ndarray) -> "MarkerModel":
+    def from_profiles(cls, profiles: Profiles, markers: np.ndarray) -> MarkerModel:
         log_means = profiles.log_means[:, markers]
         log_variances = profiles.log_variances[:, markers]
         cell_lengths = np.sqrt((log_means**2 + log_variances).sum(1, keepdims=True)) + 1e-9

@@ -22,7 +22,7 @@ class SharedGenes(NamedTuple):
     target_sum: float
 
     @classmethod
-    def match(cls, source: Expression, column_genes: np.ndarray, profiles: Profiles) -> "SharedGenes":
+    def match(cls, source: Expression, column_genes: np.ndarray, profiles: Profiles) -> SharedGenes:
         """`column_genes` holds the reference's gene for each of the query's columns, or -1."""
         genes = np.unique(column_genes[column_genes >= 0])
         places = np.where(column_genes >= 0, np.searchsorted(genes, column_genes), -1)

@@ -42,7 +42,7 @@ class Profiles:
         """Return how many of an average type's 10,000 counts fall on these genes."""
         return float(self.means[:, genes].sum(1).mean())
 
-    def on_genes(self, genes: np.ndarray) -> "Profiles":
+    def on_genes(self, genes: np.ndarray) -> Profiles:
         """Return the profiles of cells in which only these genes were measured, scaled to `target_sum`."""
         means = self.means[:, genes]
         detection_rates = self.detection_rates[:, genes]

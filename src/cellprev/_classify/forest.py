@@ -19,7 +19,7 @@ class _Tree(NamedTuple):
     votes: sparse.csr_array
 
     @classmethod
-    def from_sklearn(cls, tree: Any) -> "_Tree":
+    def from_sklearn(cls, tree: Any) -> _Tree:
         children = np.maximum(np.c_[tree.children_left, tree.children_right], np.arange(tree.node_count)[:, None])
         shares = tree.value[:, 0]
         places = np.flatnonzero((shares > 0) & (tree.feature < 0)[:, None])
@@ -63,7 +63,7 @@ class Forest:
         return "paper"  # the one classifier that is a forest alone
 
     @classmethod
-    def from_sklearn(cls, estimators: Iterable[Any]) -> "Forest":
+    def from_sklearn(cls, estimators: Iterable[Any]) -> Forest:
         """Copy fitted trees. Each holds every type's votes at every node, so they are best made one at a time."""
         trees = [_Tree.from_sklearn(estimator.tree_) for estimator in estimators]
         roots = np.cumsum([0] + [len(tree.feature) for tree in trees[:-1]])

@@ -66,7 +66,7 @@ class TrainingSet(NamedTuple):
         recipe: Recipe,
         use_rep: str | None,
         rng: np.random.Generator,
-    ) -> "TrainingSet":
+    ) -> TrainingSet:
         rows = np.flatnonzero(labels.codes >= 0)
         rows = rows[subsample(labels.codes[rows], TRAINING_CELLS, rng)]
         if isinstance(source, np.ndarray):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from anndata.abc import CSRDataset
@@ -11,15 +11,13 @@ from scipy import sparse
 from .._messages import logger, progress
 from .._parallel import n_threads, thread_map
 
-R = TypeVar("R")
-
 BLOCK_CELLS = 2048
 DISK_BLOCK_CELLS = 1024  # each is a copy, which adds to the peak memory
 BLOCK_ENTRIES = 2**24  # of a dense matrix
 DASK_BATCH = 64  # chunks whose results are held at once
 
 
-def map_blocks(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarray, title: str) -> Iterator[R]:
+def map_blocks[R](matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarray, title: str) -> Iterator[R]:
     """Yield `work(block, its rows)` for successive blocks of the ascending `rows`, in the matrix's own format."""
     if hasattr(matrix, "to_delayed"):
         return _map_dask(matrix, work, rows, title)
@@ -33,7 +31,7 @@ def map_blocks(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarr
     return thread_map(partial(_work_on_rows, work, matrix, 0), blocks, title)
 
 
-def _map_dask(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarray, title: str) -> Iterator[R]:
+def _map_dask[R](matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarray, title: str) -> Iterator[R]:
     import dask
 
     chunks = matrix.rechunk({1: -1}).to_delayed().ravel()
@@ -46,7 +44,7 @@ def _map_dask(matrix: Any, work: Callable[[Any, np.ndarray], R], rows: np.ndarra
         yield from dask.compute(*tasks[start : start + DASK_BATCH], num_workers=n_workers)
 
 
-def _work_on_rows(work: Callable[[Any, np.ndarray], R], matrix: Any, offset: int, rows: np.ndarray) -> R:
+def _work_on_rows[R](work: Callable[[Any, np.ndarray], R], matrix: Any, offset: int, rows: np.ndarray) -> R:
     start = int(rows[0]) - offset
     stop = int(rows[-1]) + 1 - offset
     whole = len(rows) == stop - start

@@ -31,7 +31,7 @@ class Variable(NamedTuple):
     baseline: int = 0
 
     @classmethod
-    def read(cls, values: pd.Series, *, is_categorical: bool) -> "Variable":
+    def read(cls, values: pd.Series, *, is_categorical: bool) -> Variable:
         codes, levels = pd.factorize(values, sort=True)
         column = str(values.name)
         if is_categorical or len(levels) == 2:

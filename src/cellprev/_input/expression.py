@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,6 @@ from .blocks import by_rows, compressed, map_blocks
 from .features import are_filtered, are_genes
 from .obs import frame
 from .scale import Scale, find_scale, recorded_factor
-
-R = TypeVar("R")
 
 PROBE_RUNS = 12
 PROBE_RUN_CELLS = 16
@@ -38,7 +36,7 @@ class Expression(NamedTuple):
     scale: Scale = Scale(0.0, "")
     orthologues: pd.DataFrame | None = None  # two columns that link its genes to those of another species
 
-    def map(
+    def map[R](
         self, function: Callable[[sparse.csr_array, np.ndarray], R], rows: np.ndarray, title: str, *, plain: bool = True
     ) -> Iterator[R]:
         """Yield `function(values, their rows)` for successive blocks of the ascending `rows`.
@@ -52,7 +50,7 @@ class Expression(NamedTuple):
         """Yield the values themselves, as `map` reads them."""
         return self.map(_unchanged, rows, title, plain=plain)
 
-    def keeping(self, is_kept: np.ndarray) -> "Expression":
+    def keeping(self, is_kept: np.ndarray) -> Expression:
         """Leave out the genes that are not marked."""
         return self._replace(columns=self.columns[is_kept], var=self.var[is_kept])
 
@@ -68,12 +66,12 @@ def _unchanged(block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
     return block
 
 
-def _of_columns(function: Callable[..., R], columns: np.ndarray, stored: Any, rows: np.ndarray) -> R:
+def _of_columns[R](function: Callable[..., R], columns: np.ndarray, stored: Any, rows: np.ndarray) -> R:
     block = compressed(stored)
     return function(block if len(columns) == block.shape[1] else block[:, columns], rows)
 
 
-def _checked(function: Callable[..., R], name: str, scale: Scale, block: sparse.csr_array, rows: np.ndarray) -> R:
+def _checked[R](function: Callable[..., R], name: str, scale: Scale, block: sparse.csr_array, rows: np.ndarray) -> R:
     # As unsigned integers, negative numbers and NaN lie above infinity, so one pass clears most blocks.
     is_suspect = block.data.view(np.uint32).max(initial=0) >= np.float32(np.inf).view(np.uint32)
     if is_suspect and not (block.data.min() >= 0 and np.isfinite(block.data.max())):

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ ENSEMBL_VERSION = re.compile(r"^(ens[a-z]*g\d+)\.\d+$")
 TWO_PARTS = re.compile(r"(.+?)(?:[_|:; ]+|-{2,})(.+)")
 SEPARATORS = "_|:; -."
 
-Orthologues: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, str] | str | os.PathLike[str]
+type Orthologues = pd.DataFrame | pd.Series | Mapping[str, str] | str | os.PathLike[str]
 
 
 def _spellings(var: pd.DataFrame) -> list[np.ndarray]:
@@ -98,7 +97,7 @@ class Genes:
     column_genes: np.ndarray  # the gene of each column. Columns with one name are one gene
 
     @classmethod
-    def from_var(cls, var: pd.DataFrame) -> "Genes":
+    def from_var(cls, var: pd.DataFrame) -> Genes:
         spellings = np.array(_spellings(var))
         _, column_genes = np.unique(spellings[0], return_inverse=True)
         return cls(spellings, column_genes)

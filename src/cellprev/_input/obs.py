@@ -30,14 +30,14 @@ class Coded(NamedTuple):
     codes: np.ndarray
     names: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Coded":
+    def take(self, rows: np.ndarray) -> Coded:
         """Keep some cells, and the names that they use."""
         codes = self.codes[rows]
         used = np.bincount(codes + 1, minlength=len(self.names) + 1)[1:] > 0
         new_codes = np.r_[np.cumsum(used) - 1, -1]  # the last is read by a code of -1
         return Coded(new_codes[codes], self.names[used])
 
-    def used(self) -> "Coded":
+    def used(self) -> Coded:
         """Drop the names that no cell has."""
         return self.take(np.arange(len(self.codes)))
 

@@ -25,17 +25,17 @@ class Outputs(NamedTuple):
     codes: np.ndarray
     probabilities: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Outputs":
+    def take(self, rows: np.ndarray) -> Outputs:
         return Outputs(self.names, self.codes[rows], None if self.probabilities is None else self.probabilities[rows])
 
-    def used(self) -> "Outputs":
+    def used(self) -> Outputs:
         """Drop the hard labels that no cell has."""
         if self.probabilities is not None:
             return self
         codes, names = obs.Coded(self.codes, self.names).used()
         return Outputs(names, codes, None)
 
-    def spelled_as(self, names: np.ndarray) -> "Outputs":
+    def spelled_as(self, names: np.ndarray) -> Outputs:
         """Undo what R does to a column's name, as in "CD4.T" for "CD4 T", wherever that leaves no doubt."""
         ours, theirs = _as_r_names(self.names), _as_r_names(names)
         lookup = dict(zip(theirs, names, strict=True))
@@ -45,7 +45,7 @@ class Outputs(NamedTuple):
         ]
         return self._replace(names=np.array(renamed))
 
-    def ordered(self, names: np.ndarray) -> "Outputs":
+    def ordered(self, names: np.ndarray) -> Outputs:
         """Put the outputs in the order of `names`. Any others follow."""
         places = obs.positions(self.names, names)
         extra = self.names[places < 0]

@@ -56,7 +56,7 @@ class Study:
         checked_key: str | None = None,
         batch_key: str | None = None,
         orthologues: Orthologues | None = None,
-    ) -> "Study":
+    ) -> Study:
         sources = [layer, keys.use_rep, keys.prediction_key, keys.probability_key]
         if sum(key is not None for key in sources) > 1:
             raise ValueError(

@@ -42,7 +42,7 @@ class Options(NamedTuple):
 
         return [name for name, value in self._asdict().items() if not is_default(value, self._field_defaults[name])]
 
-    def by_type(self, types: np.ndarray) -> "Options":
+    def by_type(self, types: np.ndarray) -> Options:
         """Give `alpha` a number for each type, unless it is one for all. Those that it leaves out get 1."""
         if hasattr(self.alpha, "items"):
             alpha = np.ones(len(types))

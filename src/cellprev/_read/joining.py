@@ -132,7 +132,7 @@ class Joiner:
         self.is_handed_over = True
         return adata
 
-    def __enter__(self) -> "Joiner":
+    def __enter__(self) -> Joiner:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -28,16 +28,16 @@ class SampleAdaptation(NamedTuple):
     offsets: np.ndarray  # of its types in the classifier's features, (n_samples, n_features); or NaN
 
     @classmethod
-    def none(cls, batch: np.ndarray, n_features: int = 0) -> "SampleAdaptation":
+    def none(cls, batch: np.ndarray, n_features: int = 0) -> SampleAdaptation:
         n_samples = len(batch)
         offsets = np.full((n_samples, n_features), np.nan, np.float32)
         return cls(batch, np.zeros(n_samples, bool), np.full(n_samples, np.nan), np.zeros(n_samples), offsets)
 
-    def take(self, rows: np.ndarray) -> "SampleAdaptation":
+    def take(self, rows: np.ndarray) -> SampleAdaptation:
         return SampleAdaptation(*(values[rows] for values in self))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["SampleAdaptation"]) -> "SampleAdaptation":
+    def concatenate(cls, parts: Sequence[SampleAdaptation]) -> SampleAdaptation:
         n_features = max(part.offsets.shape[1] for part in parts)
         padded = [
             part

@@ -38,7 +38,7 @@ class ComparisonResult:
     overall_p_values: np.ndarray  # of any difference between the groups, (n_types,)
     source_checksum: int  # of the prevalences that were compared
 
-    def as_one_ratio(self) -> "ComparisonResult":
+    def as_one_ratio(self) -> ComparisonResult:
         """Keep the first of two types, whose effects are those of its ratio to the second."""
         first = np.s_[..., :1]
         levels, depth, is_of_rest = self.groups.shares

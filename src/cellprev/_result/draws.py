@@ -26,7 +26,7 @@ class Draws(NamedTuple):
     n_cells: np.ndarray
     """Number of cells in each sample."""
 
-    def take(self, rows: np.ndarray) -> "Draws":
+    def take(self, rows: np.ndarray) -> Draws:
         """Keep some samples."""
         return self._replace(
             samples=self.samples[rows],

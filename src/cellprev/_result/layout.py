@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,10 @@ from .validation import NUMBER_COLUMNS, TEXT_COLUMNS, ValidationResult
 FORMAT_VERSION = 4
 
 Entry = dict[str, Any]
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Stored(Generic[R]):
+class Stored[R]:
     """A result that was read from `uns`, with how it was made."""
 
     result: R
@@ -297,7 +296,7 @@ def _in_memory(value: Any) -> Any:
     return value.compute() if hasattr(value, "compute") else value
 
 
-def load(adata: AnnData, key: str, *classes: type[R]) -> Stored[R]:
+def load[R](adata: AnnData, key: str, *classes: type[R]) -> Stored[R]:
     """Read the result in `uns[key]`, which must be of one of these classes. Its `provenance` tells if it is stale."""
     kinds = {_KINDS[cls].name: _KINDS[cls] for cls in classes}
     entry = _in_memory(adata.uns.get(key))

@@ -26,7 +26,7 @@ class Merge(NamedTuple):
     reasons: np.ndarray
 
     @classmethod
-    def none(cls, types: np.ndarray) -> "Merge":
+    def none(cls, types: np.ndarray) -> Merge:
         return cls(np.arange(len(types)), types, np.full(len(types), ""))
 
 
@@ -53,7 +53,7 @@ class MethodResult:
         """Return a diagnostic of each sample, which is NaN where it does not apply."""
         return self.diagnostics.get(name, np.full(len(self.estimates["cells"]), np.nan))
 
-    def take(self, rows: np.ndarray) -> "MethodResult":
+    def take(self, rows: np.ndarray) -> MethodResult:
         """Keep some samples."""
         return MethodResult(
             merge=self.merge,
@@ -63,7 +63,7 @@ class MethodResult:
             diagnostics={name: values[rows] for name, values in self.diagnostics.items()},
         )
 
-    def with_empty_type(self, name: str) -> "MethodResult":
+    def with_empty_type(self, name: str) -> MethodResult:
         """Add a last type that no sample has."""
         groups, names, reasons = self.merge
         return MethodResult(
@@ -130,7 +130,7 @@ class PrevalenceResult:
             n_cells=self.n_cells[rows],
         )
 
-    def take(self, samples: np.ndarray) -> "PrevalenceResult":
+    def take(self, samples: np.ndarray) -> PrevalenceResult:
         """Keep the named samples."""
         rows = self.rows(samples)
         return replace(
@@ -145,7 +145,7 @@ class PrevalenceResult:
             adaptation=self.adaptation.take(rows),
         )
 
-    def with_novel_type(self) -> "PrevalenceResult":
+    def with_novel_type(self) -> PrevalenceResult:
         """Add the type of the novel cells, with none in it, unless it is there."""
         if NOT_IN_REFERENCE in self.types:
             return self

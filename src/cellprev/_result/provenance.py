@@ -27,7 +27,7 @@ class Provenance:
     fingerprints: np.ndarray
 
     @classmethod
-    def record(cls, adata: AnnData, tool: str, sample_key: str | None, columns: Iterable[str | None]) -> "Provenance":
+    def record(cls, adata: AnnData, tool: str, sample_key: str | None, columns: Iterable[str | None]) -> Provenance:
         given = [column for column in columns if column is not None]
         samples = _samples(adata, sample_key)
         return cls(tool, sample_key, given, samples.names, obs.fingerprints(adata, samples, given))

@@ -47,7 +47,7 @@ def cellprev(
     """Estimate the cell-type composition of unlabelled biopsies, with intervals, from a few labelled donors."""
 
 
-def _show(table: "DataFrame") -> None:
+def _show(table: DataFrame) -> None:
     typer.echo(table.head(SHOWN_ROWS).to_string(index=False, float_format="{:.3f}".format))
     if len(table) > SHOWN_ROWS:
         typer.echo(f"... and {len(table) - SHOWN_ROWS:,} more rows")
@@ -55,7 +55,7 @@ def _show(table: "DataFrame") -> None:
 
 def _read_atlas(
     path: Path, options: Mapping[str, Any], labels: Path | None, samples: Path | None, study_key: str | None = None
-) -> "AnnData":
+) -> AnnData:
     """Read labelled cells, with the columns that `options` names and the two tables hold."""
     from ._inputs import load
 
@@ -72,9 +72,7 @@ def _read_atlas(
     return adata
 
 
-def _query_options(
-    options: Mapping[str, Any], query: "AnnData", atlas_columns: Collection[str | None]
-) -> dict[str, Any]:
+def _query_options(options: Mapping[str, Any], query: AnnData, atlas_columns: Collection[str | None]) -> dict[str, Any]:
     """Return the options for a query whose reference is fitted elsewhere. Only one of the two need have a column."""
     kept = dict(options)
     del kept["classifier"]  # the reference brings its own

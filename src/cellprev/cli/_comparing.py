@@ -19,7 +19,7 @@ class Comparison(NamedTuple):
     donor_key: str | None  # donors are names, even where they are written as numbers
 
     @classmethod
-    def from_flags(cls, flags: Mapping[str, Any]) -> "Comparison":
+    def from_flags(cls, flags: Mapping[str, Any]) -> Comparison:
         given: dict[str, Any] = {
             name: list(value) or None if isinstance(value, tuple | list) else value for name, value in flags.items()
         }

@@ -82,7 +82,7 @@ class _Sampler:
         return self.priors["alpha"], self.confusions[sample] + self.priors["beta"], self.counts[sample]
 
     @cached_property
-    def _whole(self) -> "WholeSampler":
+    def _whole(self) -> WholeSampler:
         from ._whole import WholeSampler
 
         return WholeSampler(self.confusions, self.counts, self.priors, self.schedule)

@@ -15,13 +15,13 @@ class Effects(NamedTuple):
     df: np.ndarray
 
     @classmethod
-    def stack(cls, rows: Iterable["Effects"]) -> "Effects":
+    def stack(cls, rows: Iterable[Effects]) -> Effects:
         return cls(*map(np.array, zip(*rows, strict=True)))
 
-    def take(self, index: int | slice | tuple | np.ndarray) -> "Effects":
+    def take(self, index: int | slice | tuple | np.ndarray) -> Effects:
         return Effects(*(values[index] for values in self))
 
-    def among(self, is_tested: np.ndarray, untested: float = 0.0) -> "Effects":
+    def among(self, is_tested: np.ndarray, untested: float = 0.0) -> Effects:
         """Spread the last axis over the marked places. The others are not tested, and get this effect."""
         spread = np.zeros((3, *self.effect.shape[:-1], len(is_tested)))
         spread[0], spread[2] = untested, 1

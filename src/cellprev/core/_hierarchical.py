@@ -37,7 +37,7 @@ class Cells(NamedTuple):
         chance = self.novelty.clip(LEAST_NOVELTY, 1 - LEAST_NOVELTY)[:, None]
         return np.c_[(1 - chance) * self.probabilities, chance]
 
-    def take(self, rows: np.ndarray) -> "Cells":
+    def take(self, rows: np.ndarray) -> Cells:
         return self._replace(
             probabilities=self.probabilities[rows],
             checked=self.checked[rows],

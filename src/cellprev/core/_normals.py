@@ -45,14 +45,14 @@ class Quadratic(NamedTuple):
     gradient: np.ndarray
     information: np.ndarray  # minus the Hessian
 
-    def moved_to(self, point: np.ndarray) -> "Quadratic":
+    def moved_to(self, point: np.ndarray) -> Quadratic:
         """Return the same function, as seen from another point."""
         step = point - self.point
         gradient = self.gradient - apply(self.information, step)
         value = self.value + ((self.gradient + gradient) * step).sum(-1) / 2
         return Quadratic(point, value, gradient, self.information)
 
-    def blurred(self, covariances: np.ndarray) -> "Quadratic":
+    def blurred(self, covariances: np.ndarray) -> Quadratic:
         """Return the log-likelihood of the mean of a normal variable, given this one of the variable itself."""
         stretch = np.eye(self.point.shape[-1]) + self.information @ covariances
         inverse = np.linalg.inv(stretch)
@@ -70,7 +70,7 @@ class NormalMixture(NamedTuple):
     loadings: np.ndarray  # on shared standard normal errors, whose variance is part of `covariances`
 
     @classmethod
-    def join(cls, parts: Sequence["NormalMixture"]) -> "NormalMixture":
+    def join(cls, parts: Sequence[NormalMixture]) -> NormalMixture:
         return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     @property
@@ -86,25 +86,25 @@ class NormalMixture(NamedTuple):
         """The covariances given the shared errors."""
         return self.covariances - self.loadings @ self.loadings.mT
 
-    def take(self, components: np.ndarray) -> "NormalMixture":
+    def take(self, components: np.ndarray) -> NormalMixture:
         return NormalMixture(*(values[components] for values in self))
 
-    def as_one_normal(self) -> "NormalMixture":
+    def as_one_normal(self) -> NormalMixture:
         """Return the normal distribution with the same mean and covariance."""
         covariances = self.covariances + outer(self.means - self.mean)
         moments = (np.tensordot(self.weights[None], values, 1) for values in (self.means, covariances, self.loadings))
         return NormalMixture(np.zeros(1), *moments)
 
-    def scaled(self, factor: float) -> "NormalMixture":
+    def scaled(self, factor: float) -> NormalMixture:
         return NormalMixture(
             self.log_weights, factor * self.means, factor**2 * self.covariances, factor * self.loadings
         )
 
-    def with_own_error(self, sd: float) -> "NormalMixture":
+    def with_own_error(self, sd: float) -> NormalMixture:
         """Add an independent error to each coordinate."""
         return self._replace(covariances=add_diagonal(self.covariances.copy(), sd**2)) if sd else self
 
-    def with_coordinate(self, sd: float) -> "NormalMixture":
+    def with_coordinate(self, sd: float) -> NormalMixture:
         """Add a coordinate that is the sum of an error of its own and a further shared one, both of this size."""
         covariances = np.pad(self.covariances, [(0, 0), (0, 1), (0, 1)])
         loadings = np.pad(self.loadings, [(0, 0), (0, 1), (0, 1)])
@@ -112,20 +112,20 @@ class NormalMixture(NamedTuple):
         loadings[:, -1, -1] = sd
         return NormalMixture(self.log_weights, np.pad(self.means, [(0, 0), (0, 1)]), covariances, loadings)
 
-    def with_shared_error(self, sd: float) -> "NormalMixture":
+    def with_shared_error(self, sd: float) -> NormalMixture:
         """Add a further shared error to each coordinate, unless its size is zero."""
         if not sd:
             return self
         root = np.broadcast_to(sd * np.eye(self.means.shape[1]), self.covariances.shape)
         return self.with_own_error(sd)._replace(loadings=np.concatenate([self.loadings, root], 2))
 
-    def given_shared(self, mean: np.ndarray, root: np.ndarray) -> "NormalMixture":
+    def given_shared(self, mean: np.ndarray, root: np.ndarray) -> NormalMixture:
         """Give the shared errors this mean and this square root of their covariance."""
         loadings = self.loadings @ root
         covariances = self.own_covariances + loadings @ loadings.mT
         return NormalMixture(self.log_weights, self.means + self.loadings @ mean, covariances, loadings)
 
-    def updated(self, likelihood: Quadratic) -> "NormalMixture":
+    def updated(self, likelihood: Quadratic) -> NormalMixture:
         """Return the posterior. The weights gain the log of each component's evidence."""
         blurred = likelihood.moved_to(self.means).blurred(self.covariances)
         absorbed = self.covariances @ blurred.information

@@ -23,7 +23,7 @@ class Ratios(NamedTuple):
     errors: LabellingErrors | None  # of the log-ratios
     doubt: np.ndarray  # as in `Yardstick`
 
-    def take(self, rows: np.ndarray) -> "Ratios":
+    def take(self, rows: np.ndarray) -> Ratios:
         errors = None if self.errors is None else self.errors._replace(draws=self.errors.draws[..., rows])
         arrays = self.counts, self.logs, self.exposures, self.base_noise, self.clarity
         counts, logs, exposures, base_noise, clarity = (values[rows] for values in arrays)

@@ -49,7 +49,7 @@ def _intact(path: Path, checksum: str | None) -> bool:
             start = file.read(2**10)
             while file.read(2**24):
                 pass
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return False
     return bool(start) and not start.lstrip().lower().startswith((b"<!doctype", b"<html"))
 

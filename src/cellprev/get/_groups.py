@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from .._result import NOT_IN_REFERENCE, PrevalenceResult, load
 from .._spelling import option
 
 # A mapping, a column of `obs` with coarser labels, or a table of types and their lineages, or its file.
-Lineages: TypeAlias = obs.Grouping | str | os.PathLike[str] | pd.DataFrame
+type Lineages = obs.Grouping | str | os.PathLike[str] | pd.DataFrame
 
 
 def _grouping_from_column(adata: AnnData, types: np.ndarray, label_key: str | None, key: str) -> dict[str, list[str]]:

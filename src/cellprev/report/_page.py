@@ -45,7 +45,7 @@ class Contents(NamedTuple):
         lineages: get.Lineages | None,
         title: str,
         inputs: Mapping[str, str] | None,
-    ) -> "Contents":
+    ) -> Contents:
         table = None if lineages is None else get.lineage_table(adata, lineages, key=key)
         return cls(adata, key, _validated(adata, validation, key), table, title, inputs or {})
 
