@@ -1,13 +1,19 @@
 import os
 import threading
+import tracemalloc
 
 import anndata as ad
 import dask
 import dask.array
+import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from helpers import estimated
 from numpy.testing import assert_allclose
+from scipy import sparse
+
+from cellprev._input import Expression
 
 
 @pytest.mark.slow
@@ -42,3 +48,18 @@ def test_dask_keeps_to_the_threads_that_it_is_given(query, reference, monkeypatc
     noted = matrix.map_blocks(note_thread, meta=matrix._meta)
     estimated(ad.AnnData(noted, obs=query.obs, var=query.var), reference=reference)
     assert len(threads) == 1
+
+
+def test_probing_the_matrix_does_not_hold_every_chunk_that_it_touches():
+    chunk = sparse.random_array((1000, 500), density=0.5, format="csr", dtype=np.float32, rng=0)
+    lazy = [dask.array.from_delayed(dask.delayed(chunk.copy)(), chunk.shape, meta=chunk[:0, :0]) for _ in range(12)]
+    expression = Expression(dask.array.concatenate(lazy), np.arange(500), pd.DataFrame(index=range(500)), "X")
+    with dask.config.set(scheduler="synchronous"):
+        expression.probe()
+        tracemalloc.start()
+        try:
+            expression.probe()
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert peak < 4 * (chunk.data.nbytes + chunk.indices.nbytes)

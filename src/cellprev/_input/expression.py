@@ -59,11 +59,16 @@ class Expression(NamedTuple):
         n_cells = self.matrix.shape[0]
         run_starts = np.linspace(0, n_cells, PROBE_RUNS, endpoint=False, dtype=int)
         rows = np.unique((run_starts[:, None] + np.arange(PROBE_RUN_CELLS)) % n_cells)
-        return sparse.vstack(list(self.blocks(rows, "Reading", plain=False)), format="csr")
+        return sparse.vstack(list(self.map(_copied, rows, "Reading", plain=False)), format="csr")
 
 
 def _unchanged(block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
     return block
+
+
+def _copied(block: sparse.csr_array, _rows: np.ndarray) -> sparse.csr_array:
+    """A view of a few rows would keep their whole Dask chunk in memory."""
+    return block.copy()
 
 
 def _of_columns[R](function: Callable[..., R], columns: np.ndarray, stored: Any, rows: np.ndarray) -> R:
