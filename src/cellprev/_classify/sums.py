@@ -31,15 +31,5 @@ def _add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups:
 def detections(block: sparse.csr_array, groups: np.ndarray, n_groups: int) -> np.ndarray:
     """Count the cells of each group that express each column's gene, `(n_groups, n_columns)`."""
     counts = np.zeros((n_groups, block.shape[1]), np.int32)
-    _detect(block.indptr, unsigned(block.indices), block.data, groups, counts)
+    _add_rows(block.indptr, unsigned(block.indices), block.data > 0, groups, counts)
     return counts
-
-
-@compiled()
-def _detect(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> None:
-    for cell in range(len(groups)):
-        row = counts[groups[cell]]
-        genes = indices[indptr[cell] : indptr[cell + 1]]
-        values = data[indptr[cell] :]
-        for entry in range(len(genes)):
-            row[genes[entry]] += values[entry] > 0
